@@ -1,0 +1,5 @@
+# Your own clips without a GPU: a small backbone and fewer frames.
+backbone:
+  name: vit_small_patch16_224.augreg_in21k
+video:
+  max_frames: 24

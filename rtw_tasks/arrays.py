@@ -1,0 +1,31 @@
+"""Array types and index helpers that the mathematics, the decoders and the store share."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Arrays = dict[str, Array]
+Clips = Sequence[Array]
+"""Frame features, (N, d) for each clip. They may live on disk, so take them a block at a time."""
+
+
+class Checkpoints(Protocol):
+    """Where a training run keeps its progress."""
+
+    seconds: float
+
+    def load(self) -> Arrays | None: ...
+
+    def save(self, state: Arrays) -> None: ...
+
+
+def evenly_spaced(count: int, most: int | None) -> NDArray[np.int64]:
+    """At most `most` of `count` indices, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most or count)).round().astype(np.int64)
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

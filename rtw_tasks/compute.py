@@ -1,0 +1,45 @@
+"""The device and the precision, resolved once a run."""
+
+from typing import NamedTuple
+
+import torch
+
+from rtw_tasks.errors import RTWError
+
+# Rounding errors average out along a product. A short one is cheap anyway, so it stays in float32.
+MIN_REDUCED_WIDTH = 1024
+
+
+class Compute(NamedTuple):
+    device: str = "cpu"
+    precision: str = "float32"
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return getattr(torch, self.precision)
+
+    def product_dtype(self, width: int) -> torch.dtype:
+        return self.dtype if width >= MIN_REDUCED_WIDTH else torch.float32
+
+    def after_extraction(self) -> "Compute":
+        """MPS has no float64, so it runs the backbone and leaves the mathematics to the CPU."""
+        return Compute() if self.device == "mps" else self
+
+
+def resolve(device: str = "auto", precision: str = "auto") -> Compute:
+    """What this machine should use."""
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if device == "auto":
+        device = next(name for name, there in available.items() if there)
+    if not available[device]:
+        raise RTWError(f"device is {device}, but torch finds no such device here; set device=cpu or auto")
+    return Compute(device, _fastest(device) if precision == "auto" else precision)
+
+
+def _fastest(device: str) -> str:
+    if device == "cuda":
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    if device == "mps":
+        return "float16"
+    # Without these instructions bfloat16 is emulated, and slower than float32.
+    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported() else "float32"

@@ -1,0 +1,153 @@
+"""What is at a location, from paged listings and not from a request for each file."""
+
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+from rtw_tasks import files
+from rtw_tasks.datasets.manifest import nfc
+from rtw_tasks.errors import RTWError
+from rtw_tasks.hashing import digest, digest_bytes
+from rtw_tasks.video.frames import IMAGE_SUFFIXES
+
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".qt", ".webm", ".mkv", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
+    *(".wmv", ".asf", ".flv", ".3gp", ".3g2", ".ogv", ".gif", ".mxf", ".dv", ".vob", ".y4m"),
+)
+MAX_TABLE_BYTES = 1 << 30
+MANY_FOLDERS = 200
+_CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir", "$RECYCLE.BIN"}
+
+Listing = dict[str, str]
+"""Path below a folder -> a stamp that changes with the file's content."""
+
+
+class Source:
+    """DATA: a file or a folder."""
+
+    def __init__(self, data: str) -> None:
+        self.location = files.absolute(data)
+        try:
+            info = files.attempt(self.location, lambda fs, path: fs.info(path))
+        except FileNotFoundError:
+            raise RTWError(f"{self.location}: no such file or folder") from None
+        self.is_file = info["type"] != "directory"
+        self.folder, _, self.name = self.location.rpartition("/") if self.is_file else (self.location, "", "")
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The file itself, or the files directly in the folder."""
+        return [self.name] if self.is_file else sorted(name for name in list_files(self.folder, 1) if "/" not in name)
+
+    @cached_property
+    def tree(self) -> Listing:
+        return {} if self.is_file else list_files(self.folder)
+
+
+def read_table(location: str) -> bytes:
+    if files.attempt(location, lambda fs, path: fs.size(path)) > MAX_TABLE_BYTES:
+        raise RTWError(f"{location}: over the limit of {MAX_TABLE_BYTES >> 30} GB for a list of clips")
+    return files.read_bytes(location)
+
+
+def read_text(location: str) -> str:
+    text = from_bytes(read_table(location), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if text is None:
+        raise RTWError(f"{location}: not a text file; save it as UTF-8")
+    return str(text)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$")) or name in _CLUTTER
+
+
+def _stamp(info: dict[str, Any]) -> str:
+    return f"{info.get('size')}-{info.get('ETag') or info.get('etag') or info.get('mtime')}"
+
+
+def _walk(folder: str, depth: int | None, above: frozenset[str] = frozenset()) -> Iterator[tuple[str, str]]:
+    """A local folder. Unlike fsspec's walk it follows links, as data sets are often made of them, and is faster."""
+    real = os.path.realpath(folder)
+    if real in above:
+        return
+    for entry in os.scandir(folder):
+        if _is_hidden(entry.name):
+            continue
+        if entry.is_file():
+            stat = entry.stat()
+            yield entry.name, f"{stat.st_size}-{stat.st_mtime_ns}"
+        elif entry.is_dir() and depth != 1:
+            below = _walk(entry.path, depth and depth - 1, above | {real})
+            yield from ((f"{entry.name}/{name}", stamp) for name, stamp in below)
+
+
+def list_files(folder: str, depth: int | None = None) -> Listing:
+    def find(fs: Any, path: str) -> Listing:
+        if not files.is_url(folder):
+            return dict(_walk(path or "/", depth)) if fs.isdir(path or "/") else {}
+        found = {name[len(path) + 1 :]: info for name, info in fs.find(path, depth, detail=True).items()}
+        return {
+            name: _stamp(info)
+            for name, info in found.items()
+            if name and not name.endswith("/") and not any(map(_is_hidden, name.split("/")))
+        }
+
+    return files.attempt(folder, find)
+
+
+def video_key(location: str, stamp: str) -> str:
+    return digest_bytes(f"{location}\0{stamp}".encode(errors="surrogateescape"))
+
+
+def frame_folders(listing: Listing) -> Listing:
+    """Each folder that directly holds images, with one stamp for them all."""
+    frames = defaultdict(list)
+    for name, stamp in listing.items():
+        if name.lower().endswith(IMAGE_SUFFIXES):
+            frames[name.rpartition("/")[0]].append((name, stamp))
+    return {folder: digest(sorted((posixpath.basename(n), s) for n, s in found)) for folder, found in frames.items()}
+
+
+def locate(locations: Collection[str]) -> dict[str, tuple[str, str]]:
+    """For each wanted location that exists: its true spelling, and its key."""
+    web = [location for location in locations if location.startswith(("http://", "https://"))]
+    found = {url: entry for url, entry in zip(web, files.in_threads(_locate_on_web, web), strict=True) if entry}
+    wanted = set(locations).difference(web)
+    for depth in (1, 2):  # Files first; only what is then missing may be a folder of frames.
+        exact = _entries({location.rpartition("/")[0] for location in wanted}, depth)
+        found |= {location: exact[location] for location in wanted if location in exact}
+        if wanted := wanted - found.keys():
+            loose = defaultdict(list)  # Windows and macOS ignore letter case, so lists made there may too.
+            for location, entry in exact.items():
+                loose[nfc(location).casefold()].append(entry)
+            matches = {location: loose.get(nfc(location).casefold(), []) for location in wanted}
+            found |= {location: entries[0] for location, entries in matches.items() if len(entries) == 1}
+            wanted -= found.keys()
+    return found
+
+
+def _entries(folders: set[str], depth: int) -> dict[str, tuple[str, str]]:
+    listed: list[tuple[str, int | None]] = [(folder, depth) for folder in folders]
+    if len(folders) > MANY_FOLDERS:
+        shared = os.path.commonprefix([f"{folder}/" for folder in folders]).rpartition("/")[0]
+        if files.is_url(shared):  # One paged listing instead of a request for each folder.
+            listed = [(shared, None)]
+    entries = {}
+    for (folder, _), listing in zip(listed, files.in_threads(lambda it: list_files(*it), listed), strict=True):
+        for suffix, clips in (("", listing), ("/", frame_folders(listing))):
+            for name, stamp in clips.items():
+                location = f"{folder}/{name}"
+                entries[location] = (location + suffix, video_key(location, stamp))
+    return entries
+
+
+def _locate_on_web(url: str) -> tuple[str, str] | None:
+    try:
+        return url, video_key(url, _stamp(files.attempt(url, lambda fs, path: fs.info(path))))
+    except FileNotFoundError:
+        return None

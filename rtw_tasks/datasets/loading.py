@@ -1,0 +1,75 @@
+"""From DATA to a checked data set, whatever its layout."""
+
+from collections.abc import Callable
+
+from rtw_tasks.datasets import folders, lists, ssv2, table
+from rtw_tasks.datasets.listing import Source
+from rtw_tasks.datasets.manifest import Dataset, Manifest, Video, examples
+from rtw_tasks.datasets.splits import divide, first_of_each_class
+from rtw_tasks.errors import RTWError
+from rtw_tasks.settings.schema import DataSettings, Settings
+
+# The first that recognises DATA reads it.
+LAYOUTS: list[Callable[[Source, DataSettings], Manifest | None]] = [
+    lists.read_file,
+    table.read,
+    ssv2.read,
+    lists.read_folder,
+    folders.read,
+]
+
+
+def load_dataset(data: str, settings: Settings) -> Dataset:
+    source = Source(data)
+    manifest = next(filter(None, (read(source, settings.data) for read in LAYOUTS)), None)
+    if manifest is None or not manifest.videos:
+        raise RTWError(f"{source.location}: no clips found; expected <class>/<clip> folders, a manifest.csv or SSv2")
+    return to_dataset(source.location, manifest, settings)
+
+
+def to_dataset(location: str, manifest: Manifest, settings: Settings) -> Dataset:
+    train, test, test_split = divide(manifest.videos, settings.data)
+    notes = list(manifest.notes)
+    if unused := len(manifest.videos) - len(train) - len(test):
+        notes.append(f"Not used: {unused:,} clips outside the train and {test_split} splits (see data.test_split).")
+    # Sorted, so that nothing depends on the order of rows or files.
+    train, test = (sorted(first_of_each_class(side, settings.limit, "limit"), key=_id) for side in (train, test))
+    trained = {video.label for video in train if video.label}
+    classes = [name for name in manifest.class_order or sorted(trained) if name in trained]
+    return Dataset(location, manifest.layout, classes, train, test, test_split, notes + _problems(train, test))
+
+
+def _id(video: Video) -> str:
+    return video.id
+
+
+def _problems(train: list[Video], test: list[Video]) -> list[str]:
+    locations, groups, labels = ({getattr(video, part) for video in train} for part in ("location", "group", "label"))
+    found = {
+        "Files not found": {video.id for video in train + test if video.key is None},
+        "In both train and test": {video.id for video in test if video.location in locations},
+        "Groups in both train and test": {video.group for video in test if video.group and video.group in groups},
+        "Test classes with no training clip": {v.label for v in test if v.label and v.label not in labels},
+        "No label, so predicted but not counted": {video.id for video in test if not video.label},
+    }
+    return [f"{problem}: {examples(names)}." for problem, names in found.items() if names]
+
+
+def check_failures(failures: dict[str, str], total: int, settings: Settings) -> None:
+    """`failures` gives the reason by video id."""
+    if len(failures) > settings.max_failed_fraction * total:
+        video_id, reason = min(failures.items())
+        raise RTWError(
+            f"{len(failures):,} of {total:,} videos are unreadable, more than max_failed_fraction "
+            f"({settings.max_failed_fraction:g}); the first is {video_id}: {reason}"
+        )
+
+
+def check_usable(dataset: Dataset, settings: Settings, *, train: bool, test: bool) -> None:
+    """What can be refused before any server starts."""
+    if train and not dataset.train:
+        raise RTWError(f"{dataset.location}: no labelled training clips; use class folders or a 'label' column")
+    if test and not dataset.test:
+        raise RTWError(f"{dataset.location}: nothing to test on; a class needs two clips, in different groups")
+    missing = {video.id: f"{video.location} not found" for video in dataset.videos if video.key is None}
+    check_failures(missing, len(dataset.videos), settings)

@@ -1,0 +1,89 @@
+"""The one description of a data set that every layout is read into."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rtw_tasks.errors import RTWError
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "trainset"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing", "testset"), "test"),
+}
+
+
+class Video(NamedTuple):
+    id: str
+    location: str
+    """Ends with a slash for a folder of frames."""
+    key: str | None
+    """Changes with the location, size and ETag or modification time. None where the file is missing."""
+    label: str | None = None
+    split: str | None = None
+    group: str | None = None
+
+
+@dataclass
+class Manifest:
+    layout: str
+    videos: list[Video]
+    class_order: list[str] | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Dataset:
+    """A manifest divided into the two sides of an evaluation."""
+
+    location: str
+    layout: str
+    classes: list[str]
+    train: list[Video]
+    test: list[Video]
+    test_split: str
+    """`validation`, `test`, or `holdout` for a split of our own making."""
+    notes: list[str]
+
+    @property
+    def videos(self) -> list[Video]:
+        return self.train + self.test
+
+
+def by_class(videos: Iterable[Video]) -> dict[str | None, list[Video]]:
+    classes = defaultdict(list)
+    for video in videos:
+        classes[video.label].append(video)
+    return dict(classes)
+
+
+def nfc(text: str) -> str:
+    """macOS and other systems spell the same accent with different code points."""
+    return unicodedata.normalize("NFC", text)
+
+
+def tidy(text: str) -> str:
+    return " ".join(nfc(text).split())
+
+
+def examples(names: Iterable[str]) -> str:
+    names = sorted(names)
+    return ", ".join(map(repr, names[:3])) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+
+
+class Spellings:
+    """Refuses labels that differ only in letter case: they may be one class or two."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, tuple[str, str]] = {}
+
+    def check(self, label: str, where: str) -> str:
+        first, first_where = self._first.setdefault(label.casefold(), (label, where))
+        if first != label:
+            raise RTWError(
+                f"{where}: the label {label!r} differs only in letter case from {first!r} ({first_where}); "
+                "spell them alike, or rename one if they are two classes"
+            )
+        return label

@@ -1,0 +1,102 @@
+"""Something-Something V2, as downloaded and unpacked."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from rtw_tasks.datasets.listing import Source, read_text, video_key
+from rtw_tasks.datasets.manifest import Manifest, Video
+from rtw_tasks.errors import RTWError
+from rtw_tasks.settings.schema import DataSettings
+
+LAYOUT = "SSv2"
+VIDEOS = "20bn-something-something-v2"
+_LABEL_FILE = re.compile(
+    r"(?:.*/)?(?:something-something-v2-)?(labels\.json|train\.json|validation\.json|test\.json|test-answers\.csv)"
+)
+
+
+def read(source: Source, settings: DataSettings) -> Manifest | None:
+    label_files = {
+        match[1]: f"{source.folder}/{name}"
+        for name in source.tree
+        if not name.endswith(".webm") and (match := _LABEL_FILE.fullmatch(name.lower()))
+    }
+    clips = {name.rpartition("/")[2].removesuffix(".webm"): name for name in source.tree if name.endswith(".webm")}
+    if not clips:
+        _refuse_packed(source)
+    if not {"labels.json", "train.json"} <= label_files.keys():
+        if any(name.startswith(f"{VIDEOS}/") for name in clips.values()) or source.folder.endswith(VIDEOS):
+            raise RTWError(f"{source.folder}: SSv2's labels are missing; DATA must hold both labels/ and {VIDEOS}/")
+        return None
+    if not clips:
+        raise RTWError(f"{source.folder}: SSv2's videos are missing; DATA must hold both labels/ and {VIDEOS}/")
+
+    def need(name: str) -> str:
+        if name not in label_files:
+            raise RTWError(f"{source.folder}: SSv2's {name} is missing")
+        return label_files[name]
+
+    classes = _classes(need("labels.json"))
+    splits = ["train", "test"] if settings.test_split == "test" else ["train", "validation"]
+    if settings.test_split == "test" and settings.train_on_validation:
+        splits.append("validation")
+    answers = (
+        _answers(label_files["test-answers.csv"]) if "test" in splits and "test-answers.csv" in label_files else {}
+    )
+    videos, known = [], {name: name for name in classes}
+    for split in splits:
+        for video_id, template in _records(need(f"{split}.json"), labelled=split != "test"):
+            label = _class_name(template or answers.get(video_id, ""))
+            if label and label not in known:
+                raise RTWError(f"{source.folder}: video {video_id} has the class {label!r}, which labels.json lacks")
+            name = clips.get(video_id, f"{VIDEOS}/{video_id}.webm")
+            location = f"{source.folder}/{name}"
+            key = video_key(location, source.tree[name]) if video_id in clips else None
+            videos.append(Video(video_id, location, key, known.get(label), split))
+    return Manifest(LAYOUT, videos, classes)
+
+
+def _refuse_packed(source: Source) -> None:
+    if any(re.fullmatch(rf"{VIDEOS}-\d\d", name) for name in source.tree):
+        command = f"cd {shlex.quote(source.folder)} && cat {VIDEOS}-?? | tar -xzf -"
+        raise RTWError(f"SSv2's parts must be joined and unpacked first: {command}")
+
+
+def _class_name(template: str) -> str:
+    return template.replace("[", "").replace("]", "").strip()
+
+
+def _json(location: str) -> Any:
+    try:
+        return json.loads(read_text(location))
+    except json.JSONDecodeError as error:
+        raise RTWError(f"{location}, line {error.lineno}: not valid JSON: {error.msg}") from None
+
+
+def _classes(location: str) -> list[str]:
+    numbers = _json(location)
+    try:
+        return [_class_name(name) for name in sorted(numbers, key=lambda name: int(numbers[name]))]
+    except (TypeError, ValueError):
+        raise RTWError(f"{location}: expected class names with their numbers") from None
+
+
+def _records(location: str, labelled: bool) -> Iterator[tuple[str, str | None]]:
+    for number, record in enumerate(_json(location), 1):
+        try:
+            yield str(record["id"]), record["template"] if labelled else None
+        except (KeyError, TypeError):
+            raise RTWError(f"{location}, record {number}: expected an 'id' and a 'template'") from None
+
+
+def _answers(location: str) -> dict[str, str]:
+    answers = {}
+    for number, line in enumerate(read_text(location).splitlines(), 1):
+        if match := re.fullmatch(r'"?(\w+)"?\s*[;,\t]\s*"?(.+?)"?', line.strip()):
+            answers[match[1]] = match[2]
+        elif line.strip(";,\t "):
+            raise RTWError(f"{location}, row {number}: expected 'id;class'")
+    return answers

@@ -1,0 +1,1 @@
+"""Parquet schemas, content keys and atomic writes, on any fsspec filesystem."""

@@ -1,0 +1,159 @@
+"""Shards of frame features: writing them, indexing them, and reading any clips back in bounded memory."""
+
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from tempfile import SpooledTemporaryFile
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rtw_tasks import files
+from rtw_tasks.arrays import Array
+from rtw_tasks.errors import DamagedError, StorageError
+from rtw_tasks.hashing import digest_bytes
+from rtw_tasks.store.store import VERSION, Store
+
+T = TypeVar("T")
+
+ROW_GROUP = 16
+GROUPS_AT_ONCE = 16
+IN_MEMORY_BYTES = 128 << 20
+SCHEMA = pa.schema(
+    {
+        "key": pa.string(),
+        "video_id": pa.string(),
+        "n_frames": pa.int32(),
+        "width": pa.int32(),
+        "digest": pa.string(),
+        "error": pa.string(),
+        "timeout": pa.float64(),
+        "features": pa.binary(),
+        "layout": pa.binary(),
+    },
+    metadata={"rtw_store_version": str(VERSION)},
+)
+
+
+class Clip(NamedTuple):
+    """Where a video's features are."""
+
+    id: str
+    digest: str
+    shard: str
+    row: int
+    n_frames: int
+    width: int
+
+
+def feature_row(key: str, video_id: str, features: Array) -> dict[str, Any]:
+    """`features` is float16 (N, parts, d): the pooled output, and the layout where it is kept."""
+    parts = dict(zip(("features", "layout"), (part.tobytes() for part in features.swapaxes(0, 1)), strict=False))
+    shape = {"n_frames": features.shape[0], "width": features.shape[2]}
+    return {"key": key, "video_id": video_id, "digest": digest_bytes(features.tobytes())} | shape | parts
+
+
+def failure_row(key: str, video_id: str, reason: str, timeout: float | None) -> dict[str, Any]:
+    """With a `timeout`, the clip is tried again by a run that allows it longer."""
+    return {"key": key, "video_id": video_id, "error": reason, "timeout": timeout}
+
+
+def write_shard(store: Store, folder: str, rows: list[dict[str, Any]]) -> None:
+    sink = pa.BufferOutputStream()
+    options = {"compression": "none", "use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
+    pq.write_table(pa.Table.from_pylist(rows, SCHEMA), sink, ROW_GROUP, **options)
+    # Names sort by time, so a video that two runs extracted keeps the features that were there first.
+    store.write(f"{folder}/{time.time_ns():016x}-{uuid.uuid4().hex[:12]}.parquet", sink.getvalue().to_pybytes())
+
+
+def _read_shard(store: Store, path: str, read: Callable[[pq.ParquetFile], T]) -> T:
+    def parse(file: Any) -> T:
+        return read(pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=True))
+
+    fs, full_path = files.filesystem(store.location(path))
+    with suppress(Exception), fs.open(full_path, cache_type="none") as file:
+        return parse(file)
+    # Fetching the whole file first tells a failing network, which is retried, from a damaged shard.
+    data = store.read(path)
+    try:
+        return parse(pa.BufferReader(data))
+    except (pa.ArrowInvalid, OSError):
+        store.discard(path)
+
+
+def read_index(store: Store, folder: str, timeout: float) -> dict[str, Clip | str]:
+    """By video key: the clip, or the reason why it could not be read. Damaged shards are removed."""
+    columns = ["key", "video_id", "digest", "n_frames", "width", "error", "timeout"]
+
+    def read(path: str) -> pa.Table | None:
+        with suppress(DamagedError):
+            return _read_shard(store, path, lambda shard: shard.read(columns, use_threads=False).combine_chunks())
+        return None
+
+    paths = [f"{folder}/{name}" for name in store.names(folder) if name.endswith(".parquet")]
+    index: dict[str, Clip | str] = {}
+    for path, table in zip(paths, files.in_threads(read, paths), strict=True):
+        rows = zip(*table.to_pydict().values(), strict=True) if table else ()
+        for row, (key, video_id, digest, n_frames, width, error, allowed) in enumerate(rows):
+            if not isinstance(index.get(key), Clip) and (allowed is None or allowed >= timeout):
+                index[key] = error or Clip(video_id, digest, path, row, n_frames, width)
+    return index
+
+
+class Features(Sequence[Array]):
+    """The clips' float16 features, (N, d) each, or (N, 2d) with their layout.
+
+    They are copied from their shards once, in stored order, to a file that goes to local disk when it is large.
+    Any order of access is then cheap, and memory does not grow with their number.
+    """
+
+    def __init__(self, store: Store, clips: Sequence[Clip], layout: bool = False) -> None:
+        self._clips = clips
+        self._columns = ["features", "layout"] if layout else ["features"]
+        self._offsets = np.zeros(len(clips), np.int64)
+        self._spool = SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
+        for position, parts in self._stored(store):
+            self._offsets[position] = self._spool.tell()
+            try:
+                self._spool.writelines(parts)
+            except OSError as error:
+                raise StorageError(f"the temporary folder (TMPDIR): {error.strerror}") from None
+
+    def _stored(self, store: Store) -> Iterator[tuple[int, list[pa.Buffer]]]:
+        wanted: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for position, clip in enumerate(self._clips):
+            wanted[clip.shard][clip.row // ROW_GROUP].append(position)
+        for shard, positions in wanted.items():
+            groups = sorted(positions)
+            for start in range(0, len(groups), GROUPS_AT_ONCE):
+                some = groups[start : start + GROUPS_AT_ONCE]
+                table = self._read_groups(store, shard, some)
+                for slot, group in enumerate(some):
+                    for position in positions[group]:
+                        row = slot * ROW_GROUP + self._clips[position].row % ROW_GROUP
+                        yield position, [column[row].as_buffer() for column in table.columns]
+
+    def _read_groups(self, store: Store, shard: str, groups: list[int]) -> pa.Table:
+        return _read_shard(store, shard, lambda file: file.read_row_groups(groups, self._columns, use_threads=False))
+
+    def __len__(self) -> int:
+        return len(self._clips)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[position] for position in range(len(self))[index]]
+        clip = self._clips[index]
+        parts = np.empty((len(self._columns), clip.n_frames, clip.width), np.float16)
+        self._spool.seek(int(self._offsets[index]))
+        self._spool.readinto(parts.data)
+        return parts.swapaxes(0, 1).reshape(clip.n_frames, -1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._spool.close()

@@ -1,0 +1,24 @@
+"""Finding work that no recent or running run uses."""
+
+from datetime import timedelta
+
+from rtw_tasks import files
+from rtw_tasks.store.runs import RunRecord, now
+from rtw_tasks.store.store import Store
+
+# Results, reports, run records and tuned weights are elsewhere, and never collected.
+WORK = ("features", "subspaces", "scores", "models", "patterns", "checkpoints")
+# A killed run stays "running" for ever, so after this long a silence it counts as over.
+RUNNING_FOR_AT_MOST = timedelta(days=14)
+
+
+def unused_folders(store: Store, keep_days: float) -> list[str]:
+    # Listed before the records are read: a run names a folder before it makes it.
+    folders = [f"{kind}/{name}" for kind in WORK for name in store.names(kind)]
+    run_ids = [name.removesuffix(".json") for name in store.names("runs") if name.endswith(".json")]
+    used = set()
+    for record in files.in_threads(lambda run_id: RunRecord.load(store, run_id), run_ids):
+        age = now() - record.updated_at
+        if age / timedelta(days=1) < keep_days or (record.status == "running" and age < RUNNING_FOR_AT_MOST):
+            used.update(record.folders)
+    return [folder for folder in folders if folder not in used]

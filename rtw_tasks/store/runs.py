@@ -1,0 +1,77 @@
+"""The record of a run: what was asked, what it used, and how each stage went."""
+
+import platform
+import uuid
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field, ValidationError
+
+from rtw_tasks.errors import RTWError
+from rtw_tasks.hashing import digest
+from rtw_tasks.settings.schema import Settings
+from rtw_tasks.store.store import VERSION, Store
+
+_PACKAGES = ("rtw-video", "torch", "timm", "av", "pyarrow", "ray", "prefect")
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class StageRecord(BaseModel):
+    unit: str
+    seconds: float = 0
+    done: int = 0
+    reused: int = 0
+
+
+class RunRecord(BaseModel):
+    version: int = VERSION
+    run_id: str
+    command: str
+    status: Literal["running", "finished", "failed"] = "running"
+    error: str | None = None
+    started_at: datetime = Field(default_factory=now)
+    updated_at: datetime = Field(default_factory=now)
+    dataset: str
+    config_hash: str
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    hardware: dict[str, Any] = {}
+    layout: str = ""
+    classes: list[str] = []
+    notes: list[str] = []
+    folders: list[str] = []
+    stages: dict[str, StageRecord] = {}
+    figures: str | None = None
+    """The file with the report's training curves and attention examples."""
+
+    @classmethod
+    def start(cls, command: str, dataset: str, settings: Settings) -> Self:
+        return cls(
+            run_id=f"{now():%Y%m%d-%H%M%S}-{now().microsecond // 1000:03d}{uuid.uuid4().hex[:5]}",
+            command=command,
+            dataset=dataset,
+            config_hash=digest(settings.experiment())[:12],
+            settings=settings.model_dump(),
+            versions={"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
+        )
+
+    @classmethod
+    def load(cls, store: Store, run_id: str) -> Self:
+        try:
+            return cls.model_validate_json(store.read(f"runs/{run_id}.json"))
+        except ValidationError:
+            raise RTWError(f"{store.location(f'runs/{run_id}.json')} is damaged; restore or remove it") from None
+
+    def save(self, store: Store) -> None:
+        self.updated_at = now()
+        store.write(f"runs/{self.run_id}.json", self.model_dump_json(indent=1).encode())
+
+    def use(self, store: Store, folders: Iterable[str]) -> None:
+        """Name folders before touching them, so that `rtw gc` leaves them alone."""
+        self.folders = sorted({*self.folders, *folders})
+        self.save(store)

@@ -1,0 +1,84 @@
+"""The tables that users open with pandas. Each run adds one file to each."""
+
+from collections.abc import Iterable
+from tempfile import SpooledTemporaryFile
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rtw_tasks import files
+from rtw_tasks.errors import RTWError
+from rtw_tasks.store.store import VERSION, Store
+
+RTW_COLUMNS = ["frames_per_sample", "n_samples", "subspace_dim", "n_angles", "top_k", "videos_per_subspace"]
+_RUN = dict.fromkeys(("run_id", "tag", "config_hash", "dataset", "test_split", "backbone"), pa.string())
+_CELL = {
+    "backbone_fraction": pa.float64(),
+    "method": pa.string(),
+    "fraction": pa.float64(),
+    "seed": pa.int64(),
+    **dict.fromkeys(RTW_COLUMNS, pa.int32()),
+}
+CELL_COLUMNS = list(_CELL)
+"""What tells one result of a run from another."""
+_COLUMNS = {
+    "results": {
+        **_RUN,
+        "finished_at": pa.timestamp("us", "UTC"),
+        **_CELL,
+        **dict.fromkeys(("top1", "top5"), pa.float64()),
+        **dict.fromkeys(("n_train", "n_test", "n_failed"), pa.int64()),
+    },
+    "predictions": {
+        **_RUN,
+        **_CELL,
+        **dict.fromkeys(("video_id", "label", "predicted"), pa.string()),
+        "score": pa.float32(),
+        "top_classes": pa.list_(pa.string()),
+        "top_scores": pa.list_(pa.float32()),
+    },
+    "failures": dict.fromkeys(("run_id", "video_id", "split", "reason"), pa.string()),
+    "attention": {
+        "run_id": pa.string(),
+        "backbone_fraction": pa.float64(),
+        **dict.fromkeys(("angle", "n_videos"), pa.int64()),
+        **dict.fromkeys(("cosine", "cosine_chance", "cosine_signed", "pearson", "pearson_chance"), pa.float64()),
+    },
+}
+SCHEMAS = {name: pa.schema(columns, metadata={"rtw_store_version": str(VERSION)}) for name, columns in _COLUMNS.items()}
+
+
+def write_table(store: Store, table: str, run_id: str, parts: Iterable[pa.Table]) -> None:
+    with SpooledTemporaryFile(64 << 20) as file:
+        with pq.ParquetWriter(file, SCHEMAS[table], compression="zstd") as writer:
+            for part in parts:
+                writer.write_table(part)
+        store.write(f"{table}/{run_id}.parquet", file)
+
+
+def write_rows(store: Store, table: str, run_id: str, rows: list[dict[str, Any]]) -> None:
+    write_table(store, table, run_id, [pa.Table.from_pylist(rows, SCHEMAS[table])])
+
+
+def read_table(
+    store: Store, table: str, run_id: str, columns: list[str] | None = None, where: dict[str, Any] | None = None
+) -> pd.DataFrame:
+    path = f"{table}/{run_id}.parquet"
+    filters = [(column, "==", value) for column, value in (where or {}).items()]
+    try:
+        return pq.read_table(pa.BufferReader(store.read(path)), columns=columns, filters=filters or None).to_pandas()
+    except (pa.ArrowInvalid, OSError):
+        raise RTWError(f"{store.location(path)} is damaged; restore or remove it") from None
+
+
+def finished_runs(store: Store) -> list[str]:
+    """Oldest first. `results` is written last, so a run without it does not count."""
+    return [name.removesuffix(".parquet") for name in store.names("results") if name.endswith(".parquet")]
+
+
+def read_results(store: Store, where: dict[str, Any]) -> pd.DataFrame:
+    """The matching results of every run."""
+    parts = files.in_threads(lambda run_id: read_table(store, "results", run_id, where=where), finished_runs(store))
+    return pd.concat(parts, ignore_index=True)

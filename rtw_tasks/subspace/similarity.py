@@ -1,0 +1,41 @@
+"""The mutual subspace method, for blocks of pairs."""
+
+import torch
+from torch import Tensor
+
+
+def overlaps(queries: Tensor, references: Tensor) -> Tensor:
+    """YᵀX of every pair, as one matrix product: (Q, m, D), (P, m', D) -> (P, m', Q, m) in float32."""
+    product = references.flatten(0, 1) @ queries.flatten(0, 1).T
+    return product.float().view(*references.shape[:2], *queries.shape[:2])
+
+
+def pool_overlaps(blocks: Tensor, members: Tensor, mixes: Tensor) -> Tensor:
+    """Overlaps with pooled references, from those with their members.
+
+    (P, m, Q, m), (G, r_c) indices, (G, m', r_c·m) -> (G, m', Q, m).
+    """
+    stacked = blocks.index_select(0, members.flatten()).view(len(members), mixes.shape[2], -1)
+    return torch.bmm(mixes, stacked).view(*mixes.shape[:2], *blocks.shape[2:])
+
+
+def mean_squared_cosine(blocks: Tensor, n_angles: int) -> Tensor:
+    """Over the r smallest canonical angles: (P, m', Q, m) -> (P, Q). A missing direction counts as zero."""
+    if n_angles >= min(blocks.shape[1], blocks.shape[3]):  # All singular values: the Frobenius norm.
+        return blocks.square().sum(1).sum(-1) / n_angles
+    pairs = blocks.transpose(1, 2)
+    return torch.linalg.eigvalsh(pairs.mT @ pairs)[..., -n_angles:].sum(-1) / n_angles
+
+
+def tile_rows(device: torch.device) -> int:
+    """Basis vectors on each side of one product: a CPU wants the result in cache, a GPU wants few large calls."""
+    return 2400 if device.type == "cpu" else 19_200
+
+
+def query_tiles(queries: Tensor) -> tuple[Tensor, ...]:
+    return queries.split(max(1, tile_rows(queries.device) // queries.shape[1]))
+
+
+def similarity(queries: Tensor, references: Tensor, n_angles: int) -> Tensor:
+    """Mean squared canonical cosine of every pair: (Q, m, D), (P, m', D) -> (Q, P)."""
+    return torch.cat([mean_squared_cosine(overlaps(tile, references), n_angles).T for tile in query_tiles(queries)])

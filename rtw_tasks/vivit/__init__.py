@@ -1,0 +1,1 @@
+"""The ViViT baseline (factorised encoder) and its training loop."""
