@@ -15,7 +15,9 @@ Clips = Sequence[Array]
 class Checkpoints(Protocol):
     """Where a training run keeps its progress."""
 
-    seconds: float
+    @property
+    def seconds(self) -> float:
+        """How often to save."""
 
     def load(self) -> Arrays | None: ...
 

@@ -1,10 +1,11 @@
-"""The device and the precision, resolved once a run."""
+"""The device and the precision, resolved once a run. torch loads on first use, so a driver can plan without it."""
 
-from typing import NamedTuple
-
-import torch
+from typing import TYPE_CHECKING, NamedTuple
 
 from rtw_tasks.errors import RTWError
+
+if TYPE_CHECKING:
+    import torch
 
 # Rounding errors average out along a product. A short one is cheap anyway, so it stays in float32.
 MIN_REDUCED_WIDTH = 1024
@@ -15,11 +16,13 @@ class Compute(NamedTuple):
     precision: str = "float32"
 
     @property
-    def dtype(self) -> torch.dtype:
+    def dtype(self) -> "torch.dtype":
+        import torch
+
         return getattr(torch, self.precision)
 
-    def product_dtype(self, width: int) -> torch.dtype:
-        return self.dtype if width >= MIN_REDUCED_WIDTH else torch.float32
+    def product_dtype(self, width: int) -> "torch.dtype":
+        return (self if width >= MIN_REDUCED_WIDTH else Compute()).dtype
 
     def after_extraction(self) -> "Compute":
         """MPS has no float64, so it runs the backbone and leaves the mathematics to the CPU."""
@@ -28,18 +31,17 @@ class Compute(NamedTuple):
 
 def resolve(device: str = "auto", precision: str = "auto") -> Compute:
     """What this machine should use."""
+    import torch
+
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if device == "auto":
         device = next(name for name, there in available.items() if there)
     if not available[device]:
         raise RTWError(f"device is {device}, but torch finds no such device here; set device=cpu or auto")
-    return Compute(device, _fastest(device) if precision == "auto" else precision)
-
-
-def _fastest(device: str) -> str:
-    if device == "cuda":
-        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
-    if device == "mps":
-        return "float16"
-    # Without these instructions bfloat16 is emulated, and slower than float32.
-    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported() else "float32"
+    if precision != "auto":
+        return Compute(device, precision)
+    if device == "cpu":  # Without these instructions bfloat16 is emulated, and slower than float32.
+        native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+        return Compute(device, "bfloat16" if native else "float32")
+    native = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return Compute(device, "bfloat16" if native else "float16")

@@ -1,32 +1,29 @@
 """Class folders: `<class>/<clip>`, with or without split folders above them."""
 
-from rtw_tasks.datasets.listing import VIDEO_SUFFIXES, Source, frame_folders, video_key
+from rtw_tasks.datasets.listing import Source, clips_in, video_key
 from rtw_tasks.datasets.manifest import SPLIT_NAMES, Manifest, Spellings, Video, examples, nfc, tidy
 from rtw_tasks.errors import RTWError
 from rtw_tasks.settings.schema import DataSettings
 
 
 def read(source: Source, settings: DataSettings) -> Manifest | None:
-    clips = {name: stamp for name, stamp in source.tree.items() if name.lower().endswith(VIDEO_SUFFIXES)}
-    with_videos = {name.rpartition("/")[0] for name in clips}
-    stills = {name: stamp for name, stamp in frame_folders(source.tree).items() if name not in with_videos}
-    has_splits = any(SPLIT_NAMES.get(name.partition("/")[0].lower()) == "train" for name in (*clips, *stills))
+    clips = clips_in(source.tree)
+    has_splits = any(SPLIT_NAMES.get(name.partition("/")[0].lower()) == "train" for name in clips)
     spellings = Spellings()
     videos, left_out = [], []
-    for name, stamp in sorted((clips | stills).items()):
+    for path, stamp in sorted(clips.items()):
+        name, is_frames = path.rstrip("/"), path.endswith("/")
         parts = name.split("/")
         split = SPLIT_NAMES.get(parts.pop(0).lower()) if has_splits else None
         label = spellings.check(tidy(parts[0]), f"{source.folder}/{name}") if len(parts) > 1 else None
         # Pictures outside a clip's own folder are covers or thumbnails.
-        if (has_splits and not (split and parts)) or (not label and name in stills and split in (None, "train")):
+        if (has_splits and not (split and parts)) or (not label and is_frames and split in (None, "train")):
             left_out.append(name or ".")
         elif split == "train" and not label:
             raise RTWError(f"{source.folder}/{name}: a training clip must be in a folder named after its class")
         else:
-            location = f"{source.folder}/{name}"
-            videos.append(
-                Video(_text(name), location + "/" * (name in stills), video_key(location, stamp), label, split)
-            )
+            key = video_key(f"{source.folder}/{name}", stamp)
+            videos.append(Video(_text(name), f"{source.folder}/{path}", key, label, split))
     if not videos:
         return None
     notes = [f"Left out, as not a clip in a class folder: {examples(left_out)}."] if left_out else []

@@ -113,6 +113,13 @@ def frame_folders(listing: Listing) -> Listing:
     return {folder: digest(sorted((posixpath.basename(n), s) for n, s in found)) for folder, found in frames.items()}
 
 
+def clips_in(listing: Listing) -> Listing:
+    """The videos, and with a slash at the end the folders of frames. Pictures beside a video are its covers."""
+    videos = {name: stamp for name, stamp in listing.items() if name.lower().endswith(VIDEO_SUFFIXES)}
+    with_videos = {name.rpartition("/")[0] for name in videos}
+    return videos | {f"{name}/": stamp for name, stamp in frame_folders(listing).items() if name not in with_videos}
+
+
 def locate(locations: Collection[str]) -> dict[str, tuple[str, str]]:
     """For each wanted location that exists: its true spelling, and its key."""
     web = [location for location in locations if location.startswith(("http://", "https://"))]

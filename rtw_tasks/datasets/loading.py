@@ -55,6 +55,15 @@ def _problems(train: list[Video], test: list[Video]) -> list[str]:
     return [f"{problem}: {examples(names)}." for problem, names in found.items() if names]
 
 
+def copies_in_test(dataset: Dataset, digests: dict[Video, str]) -> str | None:
+    """A note on test clips whose content is also in another file among the training clips."""
+    trained = {digests[video]: video.location for video in dataset.train if video in digests}
+    copies = [
+        video.id for video in dataset.test if trained.get(digests.get(video, ""), video.location) != video.location
+    ]
+    return f"Test clips that are copies of training clips: {examples(copies)}." if copies else None
+
+
 def check_failures(failures: dict[str, str], total: int, settings: Settings) -> None:
     """`failures` gives the reason by video id."""
     if len(failures) > settings.max_failed_fraction * total:

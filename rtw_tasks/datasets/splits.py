@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from rtw_tasks.datasets.manifest import Video, by_class
+from rtw_tasks.datasets.manifest import Dataset, Video, by_class
 from rtw_tasks.hashing import hash_int
 from rtw_tasks.settings.schema import DataSettings
 
@@ -18,6 +18,13 @@ def in_hash_order(videos: Iterable[Video], seed: int | str) -> list[Video]:
 def fraction_size(count: int, fraction: float) -> int:
     """A fraction is this long a prefix of a class in hash order."""
     return max(1, round(count * fraction))
+
+
+def training_videos(dataset: Dataset, seed: int, fraction: float) -> list[list[Video]]:
+    """For each class, the fraction's videos in their order, readable or not."""
+    members = by_class(dataset.train)
+    ordered = (in_hash_order(members[name], seed) for name in dataset.classes)
+    return [videos[: fraction_size(len(videos), fraction)] for videos in ordered]
 
 
 def first_of_each_class(videos: Iterable[Video], most: int | None, seed: int | str) -> list[Video]:

@@ -22,14 +22,10 @@ class Method(ABC):
     settings: Settings
     seed: int
     compute: Compute
-    parts: int = 1
-    """How many equal kinds of feature stand side by side in a frame: 2 with the layout."""
-
-    reads_layout: ClassVar[bool] = False
 
     @classmethod
-    def variants(cls, settings: Settings, seed: int, compute: Compute, parts: int) -> list[Self]:
-        return [cls(settings, seed, compute, parts)]
+    def variants(cls, settings: Settings, seed: int, compute: Compute) -> list[Self]:
+        return [cls(settings, seed, compute)]
 
     @property
     def name(self) -> str:
@@ -37,7 +33,7 @@ class Method(ABC):
 
     def identity(self) -> list[Any]:
         """All that its scores depend on, the clips aside."""
-        return [self.name, self.compute.precision, self.parts]
+        return [self.name, self.compute.precision]
 
     def columns(self) -> dict[str, int]:
         """Its values in the results' `rtw.*` columns."""
@@ -45,7 +41,7 @@ class Method(ABC):
 
     def query_bytes(self, n_frames: float, width: int) -> float:
         """Memory for one encoded query."""
-        return 4 * n_frames * width * self.parts
+        return 4 * n_frames * width
 
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.compute.device)
@@ -82,18 +78,22 @@ class Fitted(Method):
     """Is fitted on the references of all classes together."""
 
     @abstractmethod
-    def fit(self, clips: Clips, labels: Array, checkpoints: Checkpoints | None = None) -> Arrays:
+    def fit(self, clips: Clips, keys: Sequence[int], labels: Array, checkpoints: Checkpoints | None = None) -> Arrays:
         """Labels number the classes from 0, and each class has a clip."""
 
     @abstractmethod
     def score(self, state: Arrays, clips: Clips) -> Array:
         """(Q, classes)."""
 
+    def nearest(self, state: Arrays, clip: Array) -> tuple[Array, Array]:
+        """The positions of the references that the clip is compared with, and its similarity to each."""
+        return np.zeros(0, int), np.zeros(0)
 
-def make_methods(name: str, settings: Settings, seed: int, compute: Compute, layout: bool) -> list[Method]:
-    """The method's variants. `layout` says whether the features have one."""
+
+def make_methods(name: str, settings: Settings, seed: int, compute: Compute) -> list[Method]:
+    """The method's variants."""
     kind: type[Method] = getattr(import_module(f"rtw_tasks.methods.{name}"), METHODS[name])
-    return list(kind.variants(settings, seed, compute.after_extraction(), 2 if layout and kind.reads_layout else 1))
+    return list(kind.variants(settings, seed, compute.after_extraction()))
 
 
 def singles(count: int) -> Array:

@@ -38,8 +38,8 @@ class RTW(Neighbours):
     builds = True
 
     @classmethod
-    def variants(cls, settings: Settings, seed: int, compute: Compute, parts: int) -> list[Self]:
-        return [cls(settings, seed, compute, parts, *shape) for shape in settings.rtw.shapes()]
+    def variants(cls, settings: Settings, seed: int, compute: Compute) -> list[Self]:
+        return [cls(settings, seed, compute, *shape) for shape in settings.rtw.shapes()]
 
     def identity(self) -> list[Any]:
         return [*super().identity(), self.seed, self.columns()]

@@ -1,6 +1,6 @@
 """The baseline: ViViT's temporal Transformer, trained on stored features."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -28,7 +28,7 @@ class ViViT(Fitted):
         steps = max(vivit.min_steps, vivit.epochs * n_clips // batch)
         return Recipe(steps, batch, {"": vivit.learning_rate}, vivit.weight_decay, vivit.label_smoothing, self.seed)
 
-    def fit(self, clips: Clips, labels: Array, checkpoints: Checkpoints | None = None) -> Arrays:
+    def fit(self, clips: Clips, keys: Sequence[int], labels: Array, checkpoints: Checkpoints | None = None) -> Arrays:
         recipe = self.recipe(len(clips))
 
         def batches(first: int) -> Iterator[list[tuple[Tensor, Tensor]]]:

@@ -26,6 +26,11 @@ def fields(section: type[BaseModel] = Settings, prefix: str = "") -> Iterator[tu
             yield prefix + name, field
 
 
+def dotted(settings: Settings) -> dict[str, Any]:
+    """The inverse of `make_settings`."""
+    return _flatten(settings.model_dump())
+
+
 def load_settings(config: str | Path = "default", overrides: Sequence[str] = ()) -> Settings:
     values = _read("default") | _read(str(config))
     for override in overrides:

@@ -64,8 +64,6 @@ class BackboneSettings(Section):
     """A safetensors file (path or URL) to use in place of the pretrained weights."""
     image_size: Annotated[Count, Field(le=1024)] | None = None
     """Side of the model's input; by default the size that the weights were trained at."""
-    layout: bool = True
-    """Also store where things are in each frame, for `rtw_plus`. Doubles the features' size."""
 
 
 class VideoSettings(Section):
@@ -124,7 +122,7 @@ class RTWSettings(Section):
 class RTWPlusSettings(Section):
     ridge: Positive = 0.1
     """Regularisation of the read-out."""
-    landmarks: Annotated[Count, Field(le=16_384)] = 2048
+    landmarks: Annotated[Count, Field(le=8192)] = 4096
     """Most references that a clip is compared with. All of them take part in the fit."""
 
 

@@ -2,6 +2,7 @@
 
 import zlib
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -64,3 +65,24 @@ def scrub(store: Store, folder: str) -> None:
     """Remove every damaged array file of a folder."""
     paths = [f"{folder}/{name}" for name in store.names(folder) if name.endswith(SUFFIX)]
     files.in_threads(lambda path: read_if_whole(store, path) is None, paths)
+
+
+class StoredCheckpoints(NamedTuple):
+    """The latest state of one training run."""
+
+    store: Store
+    key: str
+    seconds: float
+
+    @property
+    def folder(self) -> str:
+        return f"checkpoints/{self.key}"
+
+    def load(self) -> Arrays | None:
+        return read_if_whole(self.store, f"{self.folder}/latest{SUFFIX}")
+
+    def save(self, state: Arrays) -> None:
+        write_arrays(self.store, f"{self.folder}/latest{SUFFIX}", state)
+
+    def clear(self) -> None:
+        self.store.remove(f"{self.folder}/latest{SUFFIX}")

@@ -33,7 +33,6 @@ SCHEMA = pa.schema(
         "error": pa.string(),
         "timeout": pa.float64(),
         "features": pa.binary(),
-        "layout": pa.binary(),
     },
     metadata={"rtw_store_version": str(VERSION)},
 )
@@ -51,10 +50,10 @@ class Clip(NamedTuple):
 
 
 def feature_row(key: str, video_id: str, features: Array) -> dict[str, Any]:
-    """`features` is float16 (N, parts, d): the pooled output, and the layout where it is kept."""
-    parts = dict(zip(("features", "layout"), (part.tobytes() for part in features.swapaxes(0, 1)), strict=False))
-    shape = {"n_frames": features.shape[0], "width": features.shape[2]}
-    return {"key": key, "video_id": video_id, "digest": digest_bytes(features.tobytes())} | shape | parts
+    """`features` is float16 (N, d)."""
+    data, (n_frames, width) = features.tobytes(), features.shape
+    row = {"key": key, "video_id": video_id, "n_frames": n_frames, "width": width}
+    return row | {"digest": digest_bytes(data), "features": data}
 
 
 def failure_row(key: str, video_id: str, reason: str, timeout: float | None) -> dict[str, Any]:
@@ -105,25 +104,24 @@ def read_index(store: Store, folder: str, timeout: float) -> dict[str, Clip | st
 
 
 class Features(Sequence[Array]):
-    """The clips' float16 features, (N, d) each, or (N, 2d) with their layout.
+    """The clips' float16 features, (N, d) each.
 
     They are copied from their shards once, in stored order, to a file that goes to local disk when it is large.
     Any order of access is then cheap, and memory does not grow with their number.
     """
 
-    def __init__(self, store: Store, clips: Sequence[Clip], layout: bool = False) -> None:
+    def __init__(self, store: Store, clips: Sequence[Clip]) -> None:
         self._clips = clips
-        self._columns = ["features", "layout"] if layout else ["features"]
         self._offsets = np.zeros(len(clips), np.int64)
         self._spool = SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
-        for position, parts in self._stored(store):
+        for position, buffer in self._stored(store):
             self._offsets[position] = self._spool.tell()
             try:
-                self._spool.writelines(parts)
+                self._spool.write(buffer)
             except OSError as error:
                 raise StorageError(f"the temporary folder (TMPDIR): {error.strerror}") from None
 
-    def _stored(self, store: Store) -> Iterator[tuple[int, list[pa.Buffer]]]:
+    def _stored(self, store: Store) -> Iterator[tuple[int, pa.Buffer]]:
         wanted: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
         for position, clip in enumerate(self._clips):
             wanted[clip.shard][clip.row // ROW_GROUP].append(position)
@@ -135,10 +133,10 @@ class Features(Sequence[Array]):
                 for slot, group in enumerate(some):
                     for position in positions[group]:
                         row = slot * ROW_GROUP + self._clips[position].row % ROW_GROUP
-                        yield position, [column[row].as_buffer() for column in table.columns]
+                        yield position, table["features"][row].as_buffer()
 
     def _read_groups(self, store: Store, shard: str, groups: list[int]) -> pa.Table:
-        return _read_shard(store, shard, lambda file: file.read_row_groups(groups, self._columns, use_threads=False))
+        return _read_shard(store, shard, lambda file: file.read_row_groups(groups, ["features"], use_threads=False))
 
     def __len__(self) -> int:
         return len(self._clips)
@@ -147,10 +145,10 @@ class Features(Sequence[Array]):
         if isinstance(index, slice):
             return [self[position] for position in range(len(self))[index]]
         clip = self._clips[index]
-        parts = np.empty((len(self._columns), clip.n_frames, clip.width), np.float16)
+        features = np.empty((clip.n_frames, clip.width), np.float16)
         self._spool.seek(int(self._offsets[index]))
-        self._spool.readinto(parts.data)
-        return parts.swapaxes(0, 1).reshape(clip.n_frames, -1)
+        self._spool.readinto(features.data)
+        return features
 
     def __enter__(self) -> Self:
         return self

@@ -3,6 +3,7 @@
 import platform
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any, Literal, Self
@@ -19,6 +20,11 @@ _PACKAGES = ("rtw-video", "torch", "timm", "av", "pyarrow", "ray", "prefect")
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def figures_path(run_id: str) -> str:
+    """The report's training curves and attention examples."""
+    return f"figures/{run_id}.json"
 
 
 class StageRecord(BaseModel):
@@ -46,8 +52,6 @@ class RunRecord(BaseModel):
     notes: list[str] = []
     folders: list[str] = []
     stages: dict[str, StageRecord] = {}
-    figures: str | None = None
-    """The file with the report's training curves and attention examples."""
 
     @classmethod
     def start(cls, command: str, dataset: str, settings: Settings) -> Self:
@@ -75,3 +79,8 @@ class RunRecord(BaseModel):
         """Name folders before touching them, so that `rtw gc` leaves them alone."""
         self.folders = sorted({*self.folders, *folders})
         self.save(store)
+
+    def fail(self, store: Store, error: str) -> None:
+        self.status, self.error = "failed", error
+        with suppress(RTWError, FileNotFoundError):  # The store itself may be what failed.
+            self.save(store)

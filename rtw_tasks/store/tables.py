@@ -62,15 +62,19 @@ def write_rows(store: Store, table: str, run_id: str, rows: list[dict[str, Any]]
     write_table(store, table, run_id, [pa.Table.from_pylist(rows, SCHEMAS[table])])
 
 
-def read_table(
-    store: Store, table: str, run_id: str, columns: list[str] | None = None, where: dict[str, Any] | None = None
-) -> pd.DataFrame:
-    path = f"{table}/{run_id}.parquet"
-    filters = [(column, "==", value) for column, value in (where or {}).items()]
-    try:
-        return pq.read_table(pa.BufferReader(store.read(path)), columns=columns, filters=filters or None).to_pandas()
-    except (pa.ArrowInvalid, OSError):
-        raise RTWError(f"{store.location(path)} is damaged; restore or remove it") from None
+class TableFile:
+    """One run's file of a table: fetched once, and read in parts."""
+
+    def __init__(self, store: Store, table: str, run_id: str) -> None:
+        path = f"{table}/{run_id}.parquet"
+        self._location, self._data = store.location(path), store.read(path)
+
+    def read(self, columns: list[str] | None = None, where: dict[str, Any] | None = None) -> pd.DataFrame:
+        filters = [(column, "==", value) for column, value in (where or {}).items()] or None
+        try:
+            return pq.read_table(pa.BufferReader(self._data), columns=columns, filters=filters).to_pandas()
+        except (pa.ArrowInvalid, OSError):
+            raise RTWError(f"{self._location} is damaged; restore or remove it") from None
 
 
 def finished_runs(store: Store) -> list[str]:
@@ -80,5 +84,5 @@ def finished_runs(store: Store) -> list[str]:
 
 def read_results(store: Store, where: dict[str, Any]) -> pd.DataFrame:
     """The matching results of every run."""
-    parts = files.in_threads(lambda run_id: read_table(store, "results", run_id, where=where), finished_runs(store))
+    parts = files.in_threads(lambda run_id: TableFile(store, "results", run_id).read(where=where), finished_runs(store))
     return pd.concat(parts, ignore_index=True)

@@ -19,6 +19,7 @@ from rtw_tasks import files
 from rtw_tasks.arrays import evenly_spaced
 from rtw_tasks.errors import BadVideoError, DecoderStalledError, RTWError
 from rtw_tasks.settings.loading import make_settings
+from rtw_tasks.settings.schema import VideoSettings
 from rtw_tasks.video.child import send
 from rtw_tasks.video.frames import IMAGE_SUFFIXES, Frames, Request
 
@@ -123,6 +124,10 @@ class DecoderPool:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def request_for(video: VideoSettings, size: tuple[int, int], threads: int = 1) -> Request:
+    return Request(size, video.max_frames, video.fps, video.crop, video.decoder, threads)
 
 
 def is_frame(name: str) -> bool:

@@ -48,6 +48,11 @@ def batch_indices(count: int, recipe: Recipe, step: int) -> list[int]:
     return [int(_epoch_order(count, recipe.seed, at // count)[at % count]) for at in positions]
 
 
+def place_in_group() -> tuple[int, int]:
+    """This worker's rank, and the number of workers."""
+    return (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+
+
 def rate_factor(step: int, steps: int) -> float:
     warm = max(1, round(WARM_UP * steps))
     return (step + 1) / warm if step < warm else 0.5 * (1 + math.cos(math.pi * (step - warm) / (steps - warm)))
@@ -70,7 +75,7 @@ def train(
     scaler = torch.GradScaler(compute.device, enabled=compute.precision == "float16")
     saved = checkpoints.load() if checkpoints else None
     losses = _restore(model, optimizer, saved) if saved else []
-    rank, workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+    rank, workers = place_in_group()
     # Batch statistics stay frozen: they would differ between workers, and a micro-batch is too small for them.
     for module in model.modules():
         if isinstance(module, nn.modules.batchnorm._BatchNorm):

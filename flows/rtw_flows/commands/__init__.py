@@ -1,0 +1,1 @@
+"""One module for each `rtw` command, whose `main` takes its arguments."""

@@ -1,0 +1,45 @@
+"""rtw classify"""
+
+import json
+from dataclasses import asdict
+
+from rtw_tasks.datasets.listing import clips_in, list_files
+from rtw_tasks.errors import RTWError
+from rtw_tasks.model.video_classifier import Answer, VideoClassifier
+from rtw_tasks.report.table import Table, print_table
+from rtw_tasks.video.reader import clip_location
+
+SHOWN = 3
+
+
+def main(model: str, videos: list[str], as_json: bool) -> int:
+    """Exits with 1 when a clip was unreadable, after answering for the rest."""
+    classifier = VideoClassifier.load(model)
+    answers = classifier.classify([clip for video in videos for clip in _clips(video)])
+    if as_json:
+        print(json.dumps([asdict(answer) for answer in answers], indent=2, ensure_ascii=False))
+    else:
+        header = ["Video", "Class", "Best classes", "Nearest references"]
+        print_table(Table("answers", "", header, [_row(answer) for answer in answers], text_columns=4))
+    return int(any(answer.error for answer in answers))
+
+
+def _clips(video: str) -> list[str]:
+    location = clip_location(video)
+    if not location.endswith("/"):
+        return [video]
+    names = sorted(name.rstrip("/") for name in clips_in(list_files(location.rstrip("/"))))
+    if not names:
+        raise RTWError(f"{video}: the folder holds no clips")
+    return [f"{video.rstrip('/')}/{name}".rstrip("/") for name in names]
+
+
+def _row(answer: Answer) -> list[str]:
+    if answer.error:
+        return [answer.video, f"unreadable: {answer.error}", "", ""]
+    return [
+        answer.video,
+        f"{answer.label}{' (uncertain)' if answer.uncertain else ''}",
+        "\n".join("{score:5.2f} {label}".format(**each) for each in answer.classes[:SHOWN]),
+        "\n".join("{similarity:4.2f} {video} ({label})".format(**each) for each in answer.nearest),
+    ]

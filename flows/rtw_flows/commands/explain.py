@@ -1,0 +1,15 @@
+"""rtw explain"""
+
+from rtw_tasks.errors import RTWError
+from rtw_tasks.model.video_classifier import VideoClassifier
+from rtw_tasks.video.reader import clip_location
+
+
+def main(model: str, video: str, out: str) -> None:
+    if not out.lower().endswith(".png"):
+        raise RTWError(f"--out {out}: the picture is a PNG, so its name must end with .png")
+    classifier = VideoClassifier.load(model)
+    clip_location(video)
+    explanation = classifier.explain(video)
+    explanation.save(out)
+    print(f"{explanation.label}{' (uncertain)' if explanation.uncertain else ''}: {out}")

@@ -1,0 +1,35 @@
+"""Running a flow from the command line, with whichever servers it needs."""
+
+import os
+import signal
+from collections.abc import Sequence
+
+from rtw_flows.embedded import prefect_server
+from rtw_flows.request import check_request, prepared
+from rtw_tasks.errors import RTWError, first_line
+from rtw_tasks.files import redacted
+
+
+def launch(name: str, data: str, store: str, config: str, overrides: Sequence[str]) -> str:
+    request = check_request(data, store, config, overrides, evaluating=name == "evaluate")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Prefect's server, Ray and the workers' imports all start side by side.
+    with prefect_server():
+        from rtw_tasks.cluster.session import ray_session
+        from rtw_tasks.cluster.workers import RayWorkers
+
+        with ray_session():
+            prepared.set((request, RayWorkers(request.settings)))
+            from rtw_flows import flow
+
+            _check_prefect()
+            return getattr(flow, name)(request.dataset.location, request.store.url, config, list(overrides))
+
+
+def _check_prefect() -> None:
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        if error := client.api_healthcheck():
+            url = redacted(os.environ["PREFECT_API_URL"])
+            raise RTWError(f"cannot reach Prefect at PREFECT_API_URL={url}: {first_line(error)}")

@@ -1,0 +1,61 @@
+"""Data-parallel training on Ray Train."""
+
+import socket
+import tempfile
+from collections.abc import Callable
+from typing import TypeVar
+
+import ray
+import ray.train
+from ray.train.collective import broadcast_from_rank_zero
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+from rtw_tasks.cluster.resources import Slot
+from rtw_tasks.cluster.workers import RETRIES, prepare_worker
+from rtw_tasks.errors import RTWError
+
+T = TypeVar("T")
+
+
+def run_group(function: Callable[[T], None], unit: T, slot: Slot) -> None:
+    """After the loss of a worker the group starts again, and the function resumes from its own checkpoint."""
+
+    def on_each_worker() -> None:
+        import torch.distributed as dist
+
+        prepare_worker(slot)
+        _join_group("nccl" if slot.gpus else "gloo")
+        function(unit)
+        dist.barrier()
+        dist.destroy_process_group()
+
+    trainer = DataParallelTrainer(
+        on_each_worker,
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=slot.available,
+            use_gpu=bool(slot.gpus),
+            resources_per_worker={"CPU": slot.cpus} | ({"GPU": slot.gpus} if slot.gpus else {}),
+        ),
+        run_config=ray.train.RunConfig(
+            storage_path=tempfile.gettempdir(),
+            failure_config=ray.train.FailureConfig(max_failures=RETRIES),
+        ),
+    )
+    try:
+        trainer.fit()
+    except ray.train.TrainingFailedError as error:
+        causes = getattr(error, "worker_failures", {}).values()
+        raise next((cause for cause in causes if isinstance(cause, RTWError)), error) from None
+
+
+def _join_group(backend: str) -> None:
+    """As TorchTrainer does, but listening on the node's own address and not on every interface."""
+    import torch.distributed as dist
+
+    context = ray.train.get_context()
+    rank, size = context.get_world_rank(), context.get_world_size()
+    listener = socket.create_server((ray.util.get_node_ip_address(), 0)) if rank == 0 else None
+    host, port = broadcast_from_rank_zero(listener.getsockname() if listener else None)
+    descriptor = listener.detach() if listener else None
+    store = dist.TCPStore(host, port, size, is_master=rank == 0, master_listen_fd=descriptor)
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size)

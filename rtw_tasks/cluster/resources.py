@@ -1,0 +1,78 @@
+"""What the cluster has, and what one worker asks of it."""
+
+import math
+from typing import Any, NamedTuple
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from rtw_tasks import files
+from rtw_tasks.cluster.session import is_embedded
+from rtw_tasks.errors import RTWError
+from rtw_tasks.settings.schema import Settings
+
+# Each CPU worker holds a model, so a large node gets wider workers and not more of them.
+WORKERS_PER_NODE = 8
+
+
+class Slot(NamedTuple):
+    """One worker's share."""
+
+    cpus: int
+    gpus: int
+    available: int
+    """How many such workers the nodes hold now; 0 while the autoscaler has yet to bring one."""
+
+
+def _nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def choose_slot(settings: Settings) -> Slot:
+    cpus = [int(node["Resources"].get("CPU", 0)) for node in _nodes()]
+    gpus = int(ray.cluster_resources().get("GPU", 0))
+    if settings.device == "cuda" or (settings.device == "auto" and gpus):
+        if not gpus and not _autoscaler_offers("GPU"):
+            where = "this machine has no GPU" if is_embedded() else "the cluster has no GPU and cannot add one"
+            raise RTWError(f"device is cuda, but {where}; set device=auto to run on CPUs")
+        return Slot(1, 1, gpus)
+    smallest = min(filter(None, cpus), default=1)
+    width = settings.cluster.cpus_per_worker or math.ceil(smallest / WORKERS_PER_NODE)
+    if width > max(cpus) and not _autoscaler_offers("CPU"):
+        raise RTWError(f"a worker needs {width} CPUs (cluster.cpus_per_worker), and no node has more than {max(cpus)}")
+    return Slot(width, 0, sum(count // width for count in cpus))
+
+
+def _autoscaler_offers(resource: str) -> bool:
+    def most() -> int:
+        return (ray._private.state.state.get_max_resources_from_cluster_config() or {}).get(resource, 0)
+
+    # As a task, since a driver on Ray Client cannot read the cluster's state itself.
+    return not is_embedded() and ray.get(ray.remote(num_cpus=0)(most).remote()) > 0
+
+
+def cpus_per_gpu() -> int:
+    """On the node that runs this task."""
+    here = ray.get_runtime_context().get_node_id()
+    resources = next(node["Resources"] for node in _nodes() if node["NodeID"] == here)
+    return max(1, int(resources.get("CPU", 1) / resources.get("GPU", 1)))
+
+
+def check_visible(locations: dict[str, str]) -> None:
+    """Fail unless every node can see each location, given under what to call it."""
+
+    def unseen() -> str | None:
+        try:
+            return next((f"{name} is not visible" for name, at in locations.items() if not files.exists(at)), None)
+        except RTWError as error:
+            return f"{error}, as seen"
+
+    task = ray.remote(num_cpus=0)(unseen)
+    nodes = [] if is_embedded() else _nodes()
+    pinned = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
+    answers = ray.get([task.options(scheduling_strategy=strategy).remote() for strategy in pinned])
+    for node, answer in zip(nodes, answers, strict=True):
+        if answer:
+            raise RTWError(
+                f"{answer} from the node {node['NodeManagerAddress']}; use S3 or a mount that all nodes share"
+            )

@@ -1,0 +1,65 @@
+"""A connection to the cluster at RAY_ADDRESS, or a private Ray that lasts as long as the command."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+import ray
+from ray._private.node import Node
+
+from rtw_tasks.errors import RTWError, first_line
+
+OBJECT_STORE_BYTES = 256 << 20  # Data goes through the store; only units of work go through Ray.
+
+
+def is_embedded() -> bool:
+    return not os.environ.get("RAY_ADDRESS")
+
+
+@contextmanager
+def ray_session() -> Iterator[None]:
+    """Leaving it ends all of this process's Ray work. Inside another session it does nothing."""
+    if ray.is_initialized():
+        yield
+        return
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    try:
+        _start() if is_embedded() else _join(os.environ["RAY_ADDRESS"])
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler would hide a cancellation from Prefect.
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _start() -> None:
+    loopback = "lo" if sys.platform == "linux" else "lo0"
+    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+    # Even with the dashboard and usage statistics off, Ray's API server asks cloud metadata addresses where it is.
+    # Nothing here needs that server, and Ray has no option to leave it out.
+    with patch.object(Node, "start_api_server"):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            object_store_memory=OBJECT_STORE_BYTES,
+            logging_level=logging.ERROR,
+        )
+
+
+def _join(address: str) -> None:
+    if address.startswith(("http://", "https://")):
+        raise RTWError(f"RAY_ADDRESS={address} is the job server; give the head's HOST:6379, or use `ray job submit`")
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if parts.port:  # Ray itself would retry a wrong address for minutes.
+            socket.create_connection((parts.hostname, parts.port), timeout=10).close()
+        ray.init(address=address, logging_level=logging.ERROR)
+    except (OSError, ValueError, ray.exceptions.RayError) as error:
+        raise RTWError(f"cannot join the Ray cluster at RAY_ADDRESS={address}: {first_line(error)}") from None

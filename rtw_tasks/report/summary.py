@@ -1,0 +1,114 @@
+"""A finished run, read back from the store and laid out as tables."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import pandas as pd
+
+from rtw_tasks.datasets.ssv2 import LAYOUT
+from rtw_tasks.intervals import wilson
+from rtw_tasks.report import paper
+from rtw_tasks.report.change import Change, compare
+from rtw_tasks.report.labels import backbone_name, fraction_name, named
+from rtw_tasks.report.table import Table
+from rtw_tasks.store.runs import RunRecord
+from rtw_tasks.store.store import Store
+from rtw_tasks.store.tables import CELL_COLUMNS, TableFile, read_results
+
+MEASURES = {
+    "cosine": "Cosine",
+    "cosine_chance": "  by chance",
+    "pearson": "Pearson",
+    "pearson_chance": "  by chance",
+    "cosine_signed": "Cosine, signed",
+}
+
+
+class Summary:
+    def __init__(self, store: Store, record: RunRecord) -> None:
+        self.store, self.record = store, record
+        same = named(read_results(store, {"config_hash": record.config_hash, "dataset": record.dataset}))
+        self.results = same[same["run_id"] == record.run_id]
+        self.history = same[same["finished_at"] <= self.results["finished_at"].iloc[0]]
+        self.n_test = int(self.results["n_test"].iloc[0])
+        self.is_ssv2 = record.layout == LAYOUT and len(record.classes) == paper.N_CLASSES
+        self.predictions = TableFile(store, "predictions", record.run_id)
+        self.attention = TableFile(store, "attention", record.run_id).read()
+        self.failures = TableFile(store, "failures", record.run_id).read()
+
+    @cached_property
+    def change(self) -> Change | None:
+        earlier = self.history[self.history["run_id"] != self.record.run_id]
+        if earlier.empty:
+            return None
+        since = earlier.sort_values("finished_at")["run_id"].iloc[-1]
+        return compare(self.results, self.predictions, TableFile(self.store, "predictions", since), since)
+
+    @cached_property
+    def headline(self) -> pd.DataFrame:
+        """A row for each method: its first settings and seed at the largest fraction, and not its best on test."""
+        first = self.results.drop_duplicates("method").set_index("method", drop=False)
+        return first.loc[self.record.settings["methods"]]
+
+    def headline_predictions(self) -> dict[str, pd.DataFrame]:
+        return {
+            row["name"]: self.predictions.read(["label", "predicted"], {c: row[c] for c in CELL_COLUMNS}).dropna(
+                subset="label"
+            )
+            for row in self.headline.to_dict("records")
+        }
+
+    def main_tables(self) -> list[Table]:
+        tables = [self.accuracy("top1") if self.n_test else None, self.table_1(), self.change_table()]
+        return [table for table in tables if table]
+
+    def _grid(self, values: pd.Series, text: Callable[[float], str]) -> tuple[list[str], list[list[str]]]:
+        """Table 2's layout, from values by name and fraction."""
+        fractions = sorted(set(self.results["fraction"]), reverse=True)
+        rows = [[name, *(text(values[name, f]) for f in fractions)] for name in self.results["name"].unique()]
+        return ["Method", *map(fraction_name, fractions)], rows
+
+    def accuracy(self, measure: str) -> Table:
+        cells = self.results.groupby(["name", "fraction"])[measure]
+        n_seeds = self.results["seed"].nunique()
+        texts = cells.agg(lambda values: f"{values.mean():.2f}" + (f" ± {values.std():.2f}" if n_seeds > 1 else ""))
+        header, rows = self._grid(texts, str)
+        if self.is_ssv2 and measure == "top1":
+            header += [f"Paper, {fraction_name(fraction).lower()}" for fraction in paper.TABLE_2_FRACTIONS]
+            for row, ours in zip(rows, self.results.drop_duplicates("name").itertuples(), strict=True):
+                figures = paper.TABLE_2.get((ours.method, ours.videos_per_subspace))
+                row += [f"{figure:.2f}" for figure in figures] if figures else [""] * 3
+        margin = wilson(50, self.n_test)[1] - 50
+        caption = f"{backbone_name(self.results)}. {self.n_test:,} test clips: a figure is good to ±{margin:.1f} (95%)."
+        caption += f" Mean ± standard deviation of {n_seeds} seeds." if n_seeds > 1 else ""
+        title = "Table 2: top-1 accuracy (%)" if measure == "top1" else "Top-5 accuracy (%)"
+        return Table(f"table-2-{measure}", title, header, rows, caption)
+
+    def table_1(self) -> Table | None:
+        if self.attention.empty:
+            return None
+        values = [(name, self.attention[column].tolist()) for column, name in MEASURES.items()]
+        if self.is_ssv2 and len(self.attention) == len(paper.TABLE_1):
+            values.append(("Cosine, paper", list(paper.TABLE_1)))
+        rows = [[name, *(f"{value:.2f}" for value in (*row, sum(row) / len(row)))] for name, row in values]
+        header = ["Angle", *(f"u{angle}" for angle in self.attention["angle"]), "Mean"]
+        first = self.attention.iloc[0]
+        caption = (
+            f"{first['n_videos']:,} test clips, backbone_fraction {first['backbone_fraction']:g}. "
+            "Chance is the same pairing with the frames shuffled."
+        )
+        return Table("table-1", "Table 1: RTW attention against self-attention", header, rows, caption)
+
+    def change_table(self) -> Table | None:
+        if not self.change:
+            return None
+        caption = f"Since run {self.change.since}, on the {self.change.n_shared:,} test clips that both share."
+        return Table("change", "Change in top-1 (points)", *self._grid(self.change.points, "{:+.2f}".format), caption)
+
+    def stages(self) -> Table:
+        rows = [
+            [name, stage.unit, f"{stage.done:,}", f"{stage.reused:,}", f"{stage.seconds:,.1f}"]
+            for name, stage in self.record.stages.items()
+            if name != "report"
+        ]
+        return Table("stages", "Time per stage", ["Stage", "Counted in", "Done", "Reused", "Seconds"], rows, "", 2)

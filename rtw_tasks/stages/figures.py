@@ -1,0 +1,45 @@
+"""What the report draws besides the tables. It is kept with the report, so that it outlives `rtw gc`."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rtw_tasks.stages.attention import Attention
+from rtw_tasks.stages.plan import Plan
+from rtw_tasks.stages.run import Run
+from rtw_tasks.stages.train import losses_path
+from rtw_tasks.store.arrays import read_arrays
+from rtw_tasks.store.runs import figures_path
+from rtw_tasks.store.store import VERSION
+from rtw_tasks.video.weights import Weights
+
+CURVE_POINTS = 100
+
+
+@dataclass
+class Figures:
+    table: list[dict[str, Any]] = field(default_factory=list)
+    examples: list[dict[str, Any]] = field(default_factory=list)
+    curves: dict[str, list[list[float]]] = field(default_factory=dict)
+
+    def add_attention(self, attention: Attention | None) -> None:
+        if attention:
+            self.table, self.examples = attention
+
+    def add_curves(self, run: Run, plan: Plan, weights: Weights) -> None:
+        self._add_curve(f"fine-tuning, fraction {weights.tuned_on:.3g}", json.loads(weights.losses))
+        for each in plan.passes:
+            if each.model:
+                name = "{method}, fraction {fraction:.3g}, seed {seed}".format(**each.rows[0])
+                self._add_curve(name, read_arrays(run.store, losses_path(each.model))["losses"].tolist())
+
+    def _add_curve(self, name: str, losses: list[float]) -> None:
+        if losses:
+            parts = np.array_split(np.stack([np.arange(1, len(losses) + 1), losses], 1), min(len(losses), CURVE_POINTS))
+            self.curves[name] = [part.mean(0).round(4).tolist() for part in parts]
+
+    def save(self, run: Run) -> None:
+        document = {"version": VERSION, "examples": self.examples, "curves": self.curves}
+        run.store.write(figures_path(run.record.run_id), json.dumps(document).encode())

@@ -1,0 +1,101 @@
+"""What every stage is given: the run, and something to do its units of work on."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from rtw_tasks.compute import Compute
+from rtw_tasks.datasets.manifest import Dataset
+from rtw_tasks.errors import first_line
+from rtw_tasks.settings.schema import Settings
+from rtw_tasks.stages.progress import Progress
+from rtw_tasks.store.runs import RunRecord, StageRecord
+from rtw_tasks.store.store import Store
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Workers(Protocol):
+    compute: Compute
+    count: int
+
+    def map(self, function: Callable[[T], U], units: Sequence[T]) -> Iterator[tuple[T, U]]:
+        """Each unit with its result, as they finish."""
+
+    def together(self, function: Callable[[T], None], unit: T, count: int) -> None:
+        """Call the function on `count` workers that form one torch process group."""
+
+
+@dataclass(frozen=True)
+class InProcess:
+    """Workers without servers: a plain loop."""
+
+    compute: Compute
+    count: int = 1
+
+    def map(self, function: Callable[[T], U], units: Sequence[T]) -> Iterator[tuple[T, U]]:
+        return ((unit, function(unit)) for unit in units)
+
+    def together(self, function: Callable[[T], None], unit: T, count: int) -> None:
+        function(unit)
+
+
+@dataclass
+class Run:
+    settings: Settings
+    dataset: Dataset
+    store: Store
+    record: RunRecord
+    workers: Workers
+    progress: Progress
+
+    def note(self, text: str) -> None:
+        if text not in self.record.notes:
+            self.record.notes.append(text)
+            self.progress.say(text)
+
+    @contextmanager
+    def stage(self, name: str, unit: str) -> Iterator[StageRecord]:
+        stage, start = self.record.stages.setdefault(name, StageRecord(unit=unit)), time.monotonic()
+        try:
+            yield stage
+        finally:
+            stage.seconds += time.monotonic() - start
+        self.record.save(self.store)
+        self.progress.say(f"{name}: {stage.done:,} {unit} done, {stage.reused:,} reused, {stage.seconds:.1f} s")
+
+    def work(
+        self, name: str, function: Callable[[T], Any], units: Sequence[T], size: Callable[[T], int], needed: int
+    ) -> None:
+        """Do the missing units of a stage that needs `needed` in all, in the measure that `size` counts in."""
+        stage, total = self.record.stages[name], sum(map(size, units))
+        stage.reused += needed - total
+        if units:
+            with self.progress.track(name, total, stage.unit) as advance:
+                for unit, _ in self.workers.map(function, units):
+                    stage.done += size(unit)
+                    advance(size(unit))
+
+
+@contextmanager
+def recorded(
+    command: str, settings: Settings, dataset: Dataset, store: Store, workers: Workers, progress: Progress
+) -> Iterator[Run]:
+    """A run whose record says from the start what was asked, and in the end how it went."""
+    record = RunRecord.start(command, dataset.location, settings)
+    record.layout, record.classes = dataset.layout, dataset.classes
+    record.hardware = workers.compute._asdict() | {"workers": workers.count}
+    run = Run(settings, dataset, store, record, workers, progress)
+    for note in dataset.notes:
+        run.note(note)
+    record.save(store)
+    try:
+        yield run
+    except BaseException as error:
+        record.fail(store, first_line(error))
+        raise
+    record.status = "finished"
+    record.save(store)

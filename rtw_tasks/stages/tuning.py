@@ -1,0 +1,83 @@
+"""One worker's part in fine-tuning: its share of each batch, from the videos."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice, tee
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rtw_tasks.arrays import Checkpoints, blocks
+from rtw_tasks.compute import Compute
+from rtw_tasks.errors import BadVideoError
+from rtw_tasks.settings.schema import Settings
+from rtw_tasks.stages.progress import Progress
+from rtw_tasks.video.backbone import Backbone
+from rtw_tasks.video.extractor import decoding_cores
+from rtw_tasks.video.reader import DecoderPool, request_for
+from rtw_tasks.vivit.augmentation import augment
+from rtw_tasks.vivit.model import TemporalTransformer
+from rtw_tasks.vivit.training import SKIPPED, Recipe, batch_indices, place_in_group, train
+from rtw_tasks.vivit.views import view_frames
+
+
+class WholeViViT(nn.Module):
+    def __init__(self, backbone: Backbone, n_classes: int, settings: Settings) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.temporal = TemporalTransformer(backbone.width, n_classes, settings.vivit)
+
+    def forward(self, views: Tensor) -> Tensor:
+        """uint8 (B, frames, height, width, 3) -> (B, classes)."""
+        return self.temporal(self.backbone(views.flatten(0, 1)).unflatten(0, views.shape[:2]))
+
+
+def tune_backbone(
+    weights: bytes,
+    locations: list[str],
+    labels: list[int],
+    settings: Settings,
+    compute: Compute,
+    checkpoints: Checkpoints,
+) -> tuple[dict[str, Tensor], list[float]] | None:
+    """The tuned weights and the loss of each step, on the first worker."""
+    tuning, vivit = settings.finetune, settings.vivit
+    rates = {"backbone": tuning.backbone_learning_rate, "": tuning.learning_rate}
+    steps = math.ceil(tuning.epochs * len(locations) / tuning.batch_size)
+    recipe = Recipe(steps, tuning.batch_size, rates, vivit.weight_decay, vivit.label_smoothing, seed=0)
+    rank, workers = place_in_group()
+    slots = range(rank, recipe.batch_size, workers)
+    torch.manual_seed(recipe.seed)
+    model = WholeViViT(Backbone(weights, settings.backbone), max(labels) + 1, settings)
+    size = model.backbone.size
+
+    def samples(first: int) -> Iterator[tuple[Tensor, int]]:
+        """A sample depends on its step and slot alone, so the number of workers changes nothing."""
+        batches = ((step, batch_indices(len(locations), recipe, step)) for step in range(first, steps))
+        ahead, drawn = tee((step, slot, batch[slot]) for step, batch in batches for slot in slots)
+        clips = pool.read((locations[index] for _, _, index in ahead), request_for(settings.video, size))
+        for (step, slot, index), frames in zip(drawn, clips, strict=True):
+            rng = np.random.default_rng([recipe.seed, step, slot, 1])
+            if isinstance(frames, BadVideoError):  # Extraction records it. It is never replaced by another.
+                yield torch.zeros(vivit.frames, *size, 3, dtype=torch.uint8), SKIPPED
+            else:
+                view = torch.from_numpy(frames[view_frames(len(frames), rng.random(), vivit)])
+                yield augment(view.to(compute.device), rng), labels[index]
+
+    def micro_batches(first: int) -> Iterator[list[tuple[Tensor, Tensor]]]:
+        stream = samples(first)
+        with Progress().track("finetune", steps - first, "steps") as advance:
+            while batch := list(islice(stream, len(slots))):
+                views, targets = (
+                    torch.stack([v.to(compute.device) for v, _ in batch]),
+                    torch.tensor([y for _, y in batch]),
+                )
+                yield [(views[some], targets[some]) for some in blocks(len(batch), tuning.micro_batch)]
+                if rank == 0:
+                    advance(1)
+
+    with DecoderPool(decoding_cores(compute), settings.video.timeout) as pool:
+        losses = train(model, micro_batches, recipe, compute, checkpoints)
+    state = {name: tensor.cpu().contiguous() for name, tensor in model.backbone.model.state_dict().items()}
+    return (state, losses.tolist()) if rank == 0 else None

@@ -1,0 +1,74 @@
+"""Frames to features, in batches that run across clips."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rtw_tasks.arrays import Array
+from rtw_tasks.compute import Compute
+from rtw_tasks.errors import RTWError
+from rtw_tasks.video.backbone import Backbone
+from rtw_tasks.video.fast_vit import FastViT, is_plain_vit
+
+# In frames of 224×224. A CPU core wants its activations in cache, and an accelerator few launches.
+BATCH_SIZES = {"cpu": 4, "mps": 32, "cuda": 256}
+
+
+class Embedder:
+    def __init__(self, backbone: Backbone, compute: Compute) -> None:
+        self.size, self._compute = backbone.size, compute
+        batch = BATCH_SIZES[compute.device] * (torch.get_num_threads() if compute.device == "cpu" else 1)
+        self.batch_size = max(1, min(8 * batch, batch * 224**2 // (self.size[0] * self.size[1])))
+        self._backbone = backbone.to(compute.device).eval().requires_grad_(False)
+        model = backbone.model.to(compute.dtype)
+        self._model: nn.Module = FastViT(model, self.batch_size) if is_plain_vit(model) else model
+
+    @torch.inference_mode()
+    def forward(self, frames: Tensor) -> Tensor:
+        """uint8 (B, height, width, 3) -> float16 (B, d), still on the device."""
+        pictures = self._backbone.normalise(
+            frames.to(self._compute.device, non_blocking=self._compute.device == "cuda")
+        )
+        return self._model(pictures.to(self._compute.dtype)).half()
+
+    def embed(self, clips: Iterable[Array]) -> Iterator[Array]:
+        """For each clip of uint8 frames in turn, its float16 (N, d)."""
+        lengths: deque[int] = deque()
+        ready: list[Array] = []
+        for features in self._features(self._batches(clips, lengths)):
+            if not np.isfinite(features).all():
+                raise RTWError(f"the backbone's features overflow in {self._compute.precision}; set precision=float32")
+            ready += list(features)
+            while lengths and len(ready) >= lengths[0]:
+                yield np.stack(ready[: lengths[0]])
+                del ready[: lengths.popleft()]
+
+    def _features(self, batches: Iterator[Tensor]) -> Iterator[Array]:
+        """A batch's result is fetched only once the next batch is filled, which an accelerator's work then hides."""
+        running = None
+        for batch in batches:
+            finished = None if running is None else running.cpu().numpy()
+            running = self.forward(batch)
+            if finished is not None:
+                yield finished
+        if running is not None:
+            yield running.cpu().numpy()
+
+    def _batches(self, clips: Iterable[Array], lengths: deque[int]) -> Iterator[Tensor]:
+        filled = 0
+        for frames in clips:
+            lengths.append(len(frames))
+            while len(frames):
+                if not filled:
+                    pinned = self._compute.device == "cuda"
+                    batch = torch.empty((self.batch_size, *self.size, 3), dtype=torch.uint8, pin_memory=pinned)
+                taken, frames = frames[: self.batch_size - filled], frames[self.batch_size - filled :]
+                batch.numpy()[filled : filled + len(taken)] = taken
+                filled = (filled + len(taken)) % self.batch_size
+                if not filled:
+                    yield batch
+        if filled:
+            yield batch[:filled]

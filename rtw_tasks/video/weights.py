@@ -1,0 +1,92 @@
+"""Finding a backbone's weights, and naming them by their content."""
+
+import json
+import logging
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError
+
+from rtw_tasks import files
+from rtw_tasks.errors import RTWError, first_line
+from rtw_tasks.hashing import digest_bytes
+from rtw_tasks.settings.schema import BackboneSettings
+
+_FILE = "model.safetensors"
+
+
+class Weights(NamedTuple):
+    name: str
+    checkpoint: str | None
+    digest: str
+    tuned_on: float
+    """The fraction that our own fine-tuning saw, also where its file comes back as `backbone.checkpoint`."""
+    losses: str = "[]"
+
+    def read(self) -> bytes:
+        data = _read(self.name, self.checkpoint)
+        if digest_bytes(data) != self.digest:
+            raise RTWError(f"the weights of {self.checkpoint or self.name} here are not the ones that were recorded")
+        return data
+
+
+def find_weights(backbone: BackboneSettings) -> Weights:
+    checkpoint = files.absolute(backbone.checkpoint) if backbone.checkpoint else None
+    data = _read(backbone.name, checkpoint)
+    try:
+        size = int.from_bytes(data[:8], "little")
+        header = json.loads(data[8 : 8 + size])
+        metadata = header.pop("__metadata__", None) or {}
+        whole = len(data) == 8 + size + max(entry["data_offsets"][1] for entry in header.values())
+    except (ValueError, TypeError, KeyError, AttributeError):
+        whole = False
+    if not whole:
+        raise RTWError(f"{checkpoint or backbone.name}: not a whole safetensors file")
+    tuned_on = float(metadata.get("backbone_fraction", 0))
+    return Weights(backbone.name, checkpoint, digest_bytes(data), tuned_on, metadata.get("losses", "[]"))
+
+
+def _read(name: str, checkpoint: str | None) -> bytes:
+    try:
+        return files.read_bytes(checkpoint or _cached(f"timm/{name}") or _download(name))
+    except FileNotFoundError as error:
+        raise RTWError(f"backbone.checkpoint {error}") from None
+
+
+def _cached(repository: str, file: str = _FILE) -> str | None:
+    """Weights that were fetched before need neither the network nor timm's slow import."""
+    try:
+        path = try_to_load_from_cache(repository, file)
+    except HFValidationError:
+        return None
+    return path if isinstance(path, str) else None
+
+
+def check_name(name: str) -> None:
+    import timm
+
+    known = timm.list_pretrained() + timm.list_models()
+    if name not in known:
+        raise RTWError(
+            f"backbone.name: timm has no model {name!r}; did you mean {get_close_matches(name, known, 1, 0)[0]!r}?"
+        )
+
+
+def _download(name: str) -> str:
+    import timm
+
+    check_name(name)
+    config = timm.get_pretrained_cfg(name)
+    if config is None or not config.hf_hub_id:
+        raise RTWError(f"backbone.name: {name} has no pretrained weights on the hub; give backbone.checkpoint")
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    file = f"{config.hf_hub_filename.rpartition('.')[0]}.safetensors" if config.hf_hub_filename else _FILE
+    file = file.replace("pytorch_model", "model") if file.startswith("pytorch_model") else file
+    try:
+        return _cached(config.hf_hub_id, file) or hf_hub_download(config.hf_hub_id, file)
+    except Exception as error:
+        raise RTWError(
+            f"cannot download {config.hf_hub_id} from the Hugging Face hub ({first_line(error)[:120]}); "
+            "check the network, or set backbone.checkpoint to a safetensors file"
+        ) from None
