@@ -24,6 +24,12 @@ class Compute(NamedTuple):
     def product_dtype(self, width: int) -> "torch.dtype":
         return (self if width >= MIN_REDUCED_WIDTH else Compute()).dtype
 
+    def autocast(self) -> "torch.autocast":
+        import torch
+
+        reduced = self.precision != "float32"
+        return torch.autocast(self.device, self.dtype if reduced else None, enabled=reduced)
+
     def after_extraction(self) -> "Compute":
         """MPS has no float64, so it runs the backbone and leaves the mathematics to the CPU."""
         return Compute() if self.device == "mps" else self

@@ -73,7 +73,7 @@ def _running(command: str, data: str, store: str, config: str, overrides: list[s
 def _stage(name: str, function: Callable[..., T], *arguments: Any) -> T:
     # In a closure, as Prefect would walk through arguments and results that hold every video of the data set.
     results = []
-    task(lambda: results.append(function(*arguments)), name=name, cache_policy=NO_CACHE, persist_result=False)()
+    task(name=name, cache_policy=NO_CACHE, persist_result=False)(lambda: results.append(function(*arguments)))()
     return results[0]
 
 

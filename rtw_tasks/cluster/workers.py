@@ -68,8 +68,7 @@ class RayWorkers:
         self._settings = settings
         self._slot = slot = choose_slot(settings)
         # Without max_calls=0, each GPU task would get a new process and load the model again.
-        options = {"num_cpus": slot.cpus, "num_gpus": slot.gpus, "max_calls": 0, "max_retries": RETRIES}
-        self._task = ray.remote(**options)(_call)
+        self._task: Any = ray.remote(num_cpus=slot.cpus, num_gpus=slot.gpus, max_calls=0, max_retries=RETRIES)(_call)
         self._probe = self._submit(_probe, (settings.device, settings.precision))
         # Workers import while the driver is still starting Prefect and planning.
         self._warming = [self._submit(_warm_up, "rtw_tasks.video.extractor") for _ in range(slot.available)]

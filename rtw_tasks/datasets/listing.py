@@ -7,12 +7,11 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
 
-from charset_normalizer import from_bytes
-
 from rtw_tasks import files
 from rtw_tasks.datasets.manifest import nfc
 from rtw_tasks.errors import RTWError
 from rtw_tasks.hashing import digest, digest_bytes
+from rtw_tasks.text import decode_text
 from rtw_tasks.video.frames import IMAGE_SUFFIXES
 
 VIDEO_SUFFIXES = (
@@ -56,10 +55,7 @@ def read_table(location: str) -> bytes:
 
 
 def read_text(location: str) -> str:
-    text = from_bytes(read_table(location), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if text is None:
-        raise RTWError(f"{location}: not a text file; save it as UTF-8")
-    return str(text)
+    return decode_text(read_table(location), location)
 
 
 def _is_hidden(name: str) -> bool:
@@ -140,8 +136,8 @@ def locate(locations: Collection[str]) -> dict[str, tuple[str, str]]:
 
 def _entries(folders: set[str], depth: int) -> dict[str, tuple[str, str]]:
     listed: list[tuple[str, int | None]] = [(folder, depth) for folder in folders]
-    if len(folders) > MANY_FOLDERS:
-        shared = os.path.commonprefix([f"{folder}/" for folder in folders]).rpartition("/")[0]
+    if len(folders) > MANY_FOLDERS and all(map(files.is_url, folders)):
+        shared = posixpath.commonpath(folders).replace(":/", "://", 1)
         if files.is_url(shared):  # One paged listing instead of a request for each folder.
             listed = [(shared, None)]
     entries = {}

@@ -115,7 +115,7 @@ class RTWPlus(Fitted):
             (("subspace", "path"), steps, 0, STEPS),
             (("motion", "motion_path"), _motion(steps), MOTION_POWER, MOTION_DIM),
         ):
-            basis, rotation = directions(normalize(source, dim=(1, 2), eps=1e-30), power)
+            basis, rotation = directions(normalize(source.flatten(1), eps=1e-30).view_as(source), power)
             size = (basis[:, :dim] @ basis[:, :dim].mT).norm(dim=(1, 2), keepdim=True).sqrt()
             views[names[0]] = basis[:, :dim] / size.clamp(min=1e-30)
             # A subspace forgets signs and order. The path keeps both.

@@ -62,7 +62,7 @@ class ViViT(Fitted):
     def score(self, state: Arrays, clips: Clips) -> Array:
         """The logits, averaged over evenly spread views."""
         model, vivit, scores = self.model(state), self.settings.vivit, []
-        with torch.autocast(self.compute.device, self.compute.dtype, enabled=self.compute.precision != "float32"):
+        with self.compute.autocast():
             for some in blocks(len(clips), 8 if self.compute.device == "cpu" else 256):
                 views = np.concatenate([clip[spread_views(len(clip), vivit)] for clip in clips[some]])
                 scores.append(model(self.tensor(views)).float().unflatten(0, (-1, vivit.views)).mean(1))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -36,9 +36,9 @@ class Answer:
     video: str
     label: str | None = None
     uncertain: bool = True
-    classes: list[dict[str, str | float]] = field(default_factory=list)
+    classes: list[dict[str, Any]] = field(default_factory=list)
     """The best, each with its `label` and `score`."""
-    nearest: list[dict[str, str | float]] = field(default_factory=list)
+    nearest: list[dict[str, Any]] = field(default_factory=list)
     """The most similar references, each with its `video`, `label` and `similarity`."""
     error: str | None = None
 

@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from rtw_tasks.errors import RTWError, first_line
 from rtw_tasks.settings.schema import Settings
+from rtw_tasks.text import decode_text
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the presets inside the package; a checkout has them beside it.
@@ -67,7 +68,7 @@ def _read(config: str) -> dict[str, Any]:
     path = presets.get(config.lower().replace("_", "-"), Path(config).expanduser())
     if not path.is_file():
         raise RTWError(f"--config {config}: neither a file nor a preset ({', '.join(presets)})")
-    document = _parse(path.read_bytes(), str(path)) or {}
+    document = _parse(decode_text(path.read_bytes(), path).expandtabs(2), str(path)) or {}
     if not isinstance(document, dict):
         raise RTWError(f"{path}: expected lines such as 'seeds: [0, 1]'")
     values = _flatten(document)
@@ -93,14 +94,14 @@ class _Loader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
-def _parse(text: str | bytes, source: str) -> Any:
+def _parse(text: str, source: str) -> Any:
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark and isinstance(text, bytes) else ""
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark and "\n" in text else ""
         raise RTWError(f"{source}{line}: not valid YAML: {error.problem}") from None
     except yaml.YAMLError as error:
-        raise RTWError(f"{source}: not UTF-8 text: {first_line(error)}") from None
+        raise RTWError(f"{source}: not valid YAML: {first_line(error)}") from None
 
 
 def _key(key: object) -> str:

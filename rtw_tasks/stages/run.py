@@ -19,8 +19,11 @@ U = TypeVar("U")
 
 
 class Workers(Protocol):
-    compute: Compute
-    count: int
+    @property
+    def compute(self) -> Compute: ...
+
+    @property
+    def count(self) -> int: ...
 
     def map(self, function: Callable[[T], U], units: Sequence[T]) -> Iterator[tuple[T, U]]:
         """Each unit with its result, as they finish."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from rtw_tasks.arrays import Array
 from rtw_tasks.compute import Compute
@@ -23,16 +23,18 @@ class Embedder:
         batch = BATCH_SIZES[compute.device] * (torch.get_num_threads() if compute.device == "cpu" else 1)
         self.batch_size = max(1, min(8 * batch, batch * 224**2 // (self.size[0] * self.size[1])))
         self._backbone = backbone.to(compute.device).eval().requires_grad_(False)
-        model = backbone.model.to(compute.dtype)
-        self._model: nn.Module = FastViT(model, self.batch_size) if is_plain_vit(model) else model
+        self._fast = FastViT(backbone.model, compute.dtype, self.batch_size) if is_plain_vit(backbone.model) else None
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def forward(self, frames: Tensor) -> Tensor:
         """uint8 (B, height, width, 3) -> float16 (B, d), still on the device."""
         pictures = self._backbone.normalise(
             frames.to(self._compute.device, non_blocking=self._compute.device == "cuda")
         )
-        return self._model(pictures.to(self._compute.dtype)).half()
+        if self._fast:
+            return self._fast(pictures).half()
+        with self._compute.autocast():
+            return self._backbone.model(pictures).half()
 
     def embed(self, clips: Iterable[Array]) -> Iterator[Array]:
         """For each clip of uint8 frames in turn, its float16 (N, d)."""

@@ -6,7 +6,7 @@ import torch
 from timm.layers import Attention, Mlp
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import gelu, linear, scaled_dot_product_attention
 
 
 def is_plain_vit(model: Any) -> bool:
@@ -22,32 +22,56 @@ def is_plain_vit(model: Any) -> bool:
     )
 
 
-class PackedLinear(nn.Module):
-    """A linear layer whose weights are laid out for oneDNN once, and not at each call. It can absorb a GELU."""
+class Projection(nn.Module):
+    """A linear layer in the given precision, perhaps with a GELU after it.
 
-    def __init__(self, linear: nn.Linear, rows: int, gelu: bool = False) -> None:
+    On x86 its weights are laid out for oneDNN once, and not at each call, and the GELU joins the same pass.
+    """
+
+    def __init__(self, layer: nn.Linear, dtype: torch.dtype, rows: int, with_gelu: bool = False) -> None:
         super().__init__()
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), rows)
-        self._bias = linear.bias
-        self._after: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
+        self._dtype, self._gelu = dtype, with_gelu
+        self._weight, self._bias = layer.to(dtype).weight.detach(), layer.bias
+        if self._weight.is_cpu and dtype in _packable():
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, rows)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), self._weight, self._bias, *self._after)
+        inputs = inputs.to(self._dtype).contiguous()
+        if self._weight.is_mkldnn:
+            after = ("gelu", "none") if self._gelu else ("none", "")
+            return torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, after[0], [], after[1])
+        outputs = linear(inputs, self._weight, self._bias)
+        return gelu(outputs) if self._gelu else outputs
+
+
+def _packable() -> list[torch.dtype]:
+    if not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return []
+    return [torch.float32, torch.bfloat16] if torch.ops.mkldnn._is_mkldnn_bf16_supported() else [torch.float32]
 
 
 class FastViT(nn.Module):
-    """Takes over the model, which must already be on its device and in its precision."""
+    """Takes over a float32 model that is already on its device.
 
-    def __init__(self, model: Any, batch_size: int) -> None:
+    Only the products run in `dtype`. Rounding the residual stream too would save little, and it ruins ViT-B's
+    features of dark frames, whose patches differ only by their positions.
+    """
+
+    def __init__(self, model: Any, dtype: torch.dtype, batch_size: int) -> None:
         super().__init__()
         self.model = model
-        weight = model.patch_embed.proj.weight
-        on_cpu = weight.device.type == "cpu"
         # On a CPU, two products and a softmax take half the time of the fused kernel at a ViT's few hundred tokens.
-        self._fused_attention = not on_cpu or weight.dtype != torch.bfloat16
-        if on_cpu and weight.dtype != torch.float16 and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
-            for block in model.blocks:
-                _pack(block, batch_size * (model.patch_embed.num_patches + model.num_prefix_tokens))
+        self._fused_attention = not model.patch_embed.proj.weight.is_cpu or dtype != torch.bfloat16
+        rows = batch_size * (model.patch_embed.num_patches + model.num_prefix_tokens)
+        for block in model.blocks:
+            attention, mlp = block.attn, block.mlp
+            attention.qkv, attention.proj, mlp.fc2 = (
+                Projection(layer, dtype, rows) for layer in (attention.qkv, attention.proj, mlp.fc2)
+            )
+            is_gelu = type(mlp.act).__name__ == "GELU" and getattr(mlp.act, "approximate", "none") == "none"
+            mlp.fc1, mlp.act = Projection(mlp.fc1, dtype, rows, is_gelu), nn.Identity() if is_gelu else mlp.act
+            for small in (attention.q_norm, attention.k_norm, attention.norm, mlp.norm):
+                small.to(dtype)
 
     def forward(self, pictures: Tensor) -> Tensor:
         model = self.model
@@ -59,20 +83,11 @@ class FastViT(nn.Module):
             if block is model.blocks[-1]:  # Only the class token is read after the last block.
                 tokens, queries = tokens[:, :1], queries[:, :, :1]
             attended = self._attend(attention.q_norm(queries), attention.k_norm(keys), values)
-            tokens = tokens + block.ls1(attention.proj(attention.norm(attended.transpose(1, 2).flatten(2))))
-            tokens = tokens + block.ls2(block.mlp(block.norm2(tokens)))
+            tokens += block.ls1(attention.proj(attention.norm(attended.transpose(1, 2).flatten(2))))
+            tokens += block.ls2(block.mlp(block.norm2(tokens)))
         return model.fc_norm(model.norm(tokens[:, 0]))
 
     def _attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         if self._fused_attention:
             return scaled_dot_product_attention(queries, keys, values)
         return ((queries * keys.shape[-1] ** -0.5) @ keys.contiguous().mT).softmax(-1) @ values
-
-
-def _pack(block: Any, rows: int) -> None:
-    attention, mlp = block.attn, block.mlp
-    gelu = type(mlp.act).__name__ == "GELU" and getattr(mlp.act, "approximate", "none") == "none"
-    attention.qkv, attention.proj = PackedLinear(attention.qkv, rows), PackedLinear(attention.proj, rows)
-    mlp.fc1, mlp.fc2 = PackedLinear(mlp.fc1, rows, gelu), PackedLinear(mlp.fc2, rows)
-    if gelu:
-        mlp.act = nn.Identity()

@@ -57,7 +57,7 @@ class Decoder:
         with ours, theirs:
             environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OMP_NUM_THREADS": "1"}
             command = [sys.executable, "-P", "-m", "rtw_tasks.video.child"]
-            self._process = subprocess.Popen(command, stdin=theirs, env=environment)
+            self._process = subprocess.Popen(command, stdin=theirs.fileno(), env=environment)
             self._channel = ours.makefile("rwb")
             theirs.close()
             try:

@@ -89,7 +89,7 @@ def train(
         total = torch.zeros((), device=compute.device)
         for number, (inputs, labels) in enumerate(parts, 1):
             with parallel.no_sync() if parallel and number < len(parts) else nullcontext():
-                with torch.autocast(compute.device, compute.dtype, enabled=compute.precision != "float32"):
+                with compute.autocast():
                     logits = (parallel or model)(inputs.to(compute.device))
                 labels = labels.to(compute.device)
                 loss = cross_entropy(logits.float(), labels, reduction="sum", label_smoothing=recipe.label_smoothing)

@@ -12,15 +12,11 @@ def main(data: str, out: str, store: str | None, config: str, overrides: list[st
     print(f"{classifier.settings.methods[0]} on {len(about.references):,} clips of {len(about.classes):,} classes.")
     if found := about.validation:
         low, high = found.interval
-        print(
-            f"Cross-validated accuracy: {found.accuracy:.1f}% (95% interval {low:.1f} to {high:.1f}, {found.folds} folds)."
-        )
+        print(f"Cross-validated accuracy: {found.accuracy:.1f}% (95% interval {low:.1f} to {high:.1f}).")
     else:
         print("No cross-validation: that takes two classes, with two independent clips each.")
     if found and found.threshold is not None:
-        print(
-            f"{found.sure_share:.0f}% of those answers count as sure, and {found.sure_accuracy:.0f}% of these were right."
-        )
+        print(f"{found.sure_share:.0f}% of those answers count as sure; {found.sure_accuracy:.0f}% of them were right.")
     else:
         print("Every answer will be marked uncertain; add more clips.")
     print(f"Model: {location}")

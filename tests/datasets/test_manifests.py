@@ -1,0 +1,116 @@
+import unicodedata
+
+import pandas as pd
+import pytest
+
+from rtw_tasks import RTWError
+from rtw_tasks.datasets.loading import check_usable, load_dataset
+from rtw_tasks.settings.schema import Settings
+
+CLEAN = "video,label,split,group\nv/é.mp4,007,train,a\nv/2.mp4,NA,train,b\nw/2.mp4,007,validation,c\n"
+EXPECTED = [("v/2.mp4", "NA", "train", "b"), ("v/é.mp4", "007", "train", "a"), ("w/2.mp4", "007", "validation", "c")]
+LINES = CLEAN.splitlines()
+
+
+@pytest.fixture
+def root(tmp_path):
+    for name in ("v/é.mp4", "v/2.mp4", "w/2.mp4", "frames/1.jpg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(b"x")
+    return tmp_path
+
+
+def load(root, content, name="manifest.csv"):
+    (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_dataset(str(root), Settings())
+
+
+def found(dataset):
+    assert all(video.key for video in dataset.videos)
+    return [(video.id, video.label, video.split, video.group) for video in dataset.videos]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.encode("cp1252"),
+        unicodedata.normalize("NFD", CLEAN),
+        CLEAN.replace("/", "\\"),
+        CLEAN.replace("v/", "./v/"),
+        CLEAN.replace("train", "Train").replace("validation", "VAL").replace("video,label", " Video ,LABEL"),
+        CLEAN.replace("\n", "\n\n,,,\n"),
+        "Clips 2026\nVideo, and more\n\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN + LINES[0] + "\n" + LINES[1],
+        "\n".join(f'{at},"a, b",{line},' for at, line in enumerate(LINES)),
+        "\n".join(",".join(f'"{cell}"' for cell in line.split(",")[::-1]) for line in LINES),
+    ],
+)
+def test_a_manifest_as_spreadsheets_save_it(root, content):
+    assert found(load(root, content)) == EXPECTED
+
+
+def test_parquet(root):
+    pd.DataFrame(EXPECTED, columns=LINES[0].split(",")).to_parquet(root / "clips.parquet")
+    assert found(load_dataset(str(root / "clips.parquet"), Settings())) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("name,kind\na,b", "no header row names"),
+        ("", "no header row names"),
+        (LINES[0], "no clips found"),
+        ("video,label,Label\nv/2.mp4,a,b", "two columns are called 'label'"),
+        (CLEAN + "x.mp4,a,trian,", "manifest.csv, row 5: the split is 'trian'"),
+        (CLEAN + "x.mp4,,train,", "row 5: a training clip needs a label"),
+        (CLEAN + ",a,train,", "row 5: no video"),
+        (CLEAN + "x.mp4,one, two,train,g", "row 5: 5 cells under 4 headings"),
+        (CLEAN + "x.mp4,na,train,", r"row 5: the label 'na' differs only in letter case from 'NA' \(.*row 3\)"),
+        (CLEAN + "v/2.mp4,other,train,", "row 5: v/2.mp4 is labelled 'other', but 'NA' at"),
+        (CLEAN + "C:\\clips\\x.mp4,a,train,", "row 5.*Windows drive"),
+        (CLEAN + "s3://key:secret@bucket/x.mp4,a,train,", "^s3://bucket/x.mp4: a URL may not hold credentials"),
+        ('video,label\nv/2.mp4,"a\nw/2.mp4,b\n', "row 2.*quotation mark"),
+        ("video,label\nv/2.mp4,a\nTotal: 1,\n", "row 3: 'Total: 1' has no label and is not a file"),
+    ],
+)
+def test_an_ambiguous_manifest_is_refused_with_its_row(root, content, message):
+    with pytest.raises(RTWError, match=message):
+        load(root, content)
+
+
+def test_what_is_wrong_is_told(root):
+    dataset = load(root, CLEAN + "v/2.mp4,NA,val,b\ngone.mp4,new,val,\nframes,,val,\n")
+    assert dataset.notes == [
+        "Files not found: 'gone.mp4'.",
+        "In both train and test: 'v/2.mp4'.",
+        "Groups in both train and test: 'b'.",
+        "Test classes with no training clip: 'new'.",
+        "No label, so predicted but not counted: 'frames'.",
+    ]
+    with pytest.raises(RTWError, match=r"1 of 6 videos are unreadable.*gone\.mp4 not found"):
+        check_usable(dataset, Settings(), train=True, test=True)
+
+
+def test_a_file_name_in_another_letter_case_is_found(root):
+    assert load(root, CLEAN.replace("v/2.mp4", "v/2.MP4")).train[0].location == f"{root}/v/2.mp4"
+
+
+def test_list_files(root):
+    (root / "my clip 2.mp4").write_bytes(b"x")
+    (root / "val.csv").write_text("w/2.mp4 3\r\n\r\n")
+    dataset = load(root, "v/2.mp4 03\nframes 1 3\nmy clip 2.mp4 3\n", "sthv2_train_list.txt")
+    assert [row[:3] for row in found(dataset)] == [
+        ("frames", "3", "train"),
+        ("my clip 2.mp4", "3", "train"),
+        ("v/2.mp4", "03", "train"),
+        ("w/2.mp4", "3", "validation"),
+    ]
+    assert dataset.train[0].location == f"{root}/frames/"
+    assert load_dataset(str(root / "sthv2_train_list.txt"), Settings()).test_split == "holdout"

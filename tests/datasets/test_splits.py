@@ -1,0 +1,38 @@
+from collections import Counter
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rtw_tasks.datasets.manifest import Dataset, Video
+from rtw_tasks.datasets.splits import holdout, training_videos
+
+
+def videos(pairs):
+    return [
+        Video(str(at), str(at), "key", f"c{label}", None, group and f"g{group}")
+        for at, (label, group) in enumerate(pairs)
+    ]
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.none() | st.integers(1, 8)), min_size=1, max_size=60))
+def test_a_holdout_loses_nothing_splits_no_group_and_trains_every_class(pairs):
+    everything = videos(pairs)
+    train, test = holdout(everything, 0)
+    assert sorted(train + test, key=lambda video: int(video.id)) == everything
+    assert {video.group for video in train} & {video.group for video in test} <= {None}
+    assert {video.label for video in train} == {video.label for video in everything}
+    assert set(holdout(everything[::-1], 0)[1]) == set(test)
+
+
+def test_a_holdout_is_stratified_and_barely_moves():
+    everything = videos((at % 4, None) for at in range(201))
+    before, after = (set(holdout(everything[:count], 0)[1]) for count in (200, 201))
+    assert set(Counter(video.label for video in before).values()) == {15}
+    assert len(before ^ after) <= 2
+
+
+def test_fractions_are_nested_stratified_and_never_empty():
+    dataset = Dataset("", "", ["c0", "c1"], videos([(0, None)] * 50 + [(1, None)] * 3), [], "", [])
+    full, fifth, tenth = (training_videos(dataset, 0, fraction) for fraction in (1, 0.2, 0.1))
+    assert [list(map(len, classes)) for classes in (full, fifth, tenth)] == [[50, 3], [10, 1], [5, 1]]
+    assert tenth[0] == fifth[0][:5] == full[0][:5] != training_videos(dataset, 1, 0.1)[0]

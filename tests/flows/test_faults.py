@@ -1,0 +1,133 @@
+"""The real command, with its embedded servers, under faults."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+
+import pandas as pd
+import pytest
+
+from rtw_flows.cli import main
+from rtw_tasks import RTWError
+from tests.support.commands import Command, assert_same, is_busy, last_record, predictions, run, sets, wait_for
+
+WORK = ("features", "subspaces", "scores", "models", "patterns")
+# Enough work in each stage to be caught in the middle of it.
+LONGER = ("seeds=[0, 1]", "rtw.n_samples=[10, 200]", "vivit.min_steps=150", "cluster.checkpoint_seconds=0.05")
+
+
+def finished_work(store):
+    return {path: path.stat().st_mtime_ns for kind in WORK for path in store.glob(f"{kind}/*/[!.]*")}
+
+
+def allowed(*command):
+    if not shutil.which(command[0]) or subprocess.run(command, capture_output=True).returncode:
+        pytest.skip(f"`{' '.join(map(str, command))}` is not possible here")
+
+
+def test_a_run_killed_in_each_stage_continues(evaluate, every_method, pristine, tmp_path):
+    store, kept, ended = tmp_path / "store", {}, []
+    signs = ("features", "features", "subspaces", "checkpoints", "scores", "patterns", "figures")
+    try:
+        for number, sign in enumerate(signs):
+            ended.append(
+                command := Command("rtw", "evaluate", pristine, "--store", store, *sets(*every_method, *LONGER))
+            )
+            before = set(store.glob(f"{sign}/**/[!.]*.*"))
+            wait_for(lambda: set(store.glob(f"{sign}/**/[!.]*.*")) - before or command.process.poll())  # noqa: B023
+            if number == 0:
+                command.interrupt()
+                assert "interrupted" in command.finish(130)
+                assert "Traceback" not in command.output
+            else:
+                command.process.kill()
+                command.finish(-signal.SIGKILL)
+            assert kept.items() <= finished_work(store).items()
+            wait_for(lambda: not any(process.name().startswith("raylet") for process in command.family()), 30)  # noqa: B023
+            kept = {path: time for path, time in finished_work(store).items() if not path.name.startswith("losses")}
+        wait_for(lambda: not any(command.family() for command in ended), 30)
+    finally:
+        for command in ended:
+            command.__exit__()
+    evaluate(pristine, store, *LONGER)
+    assert kept.items() <= finished_work(store).items()
+    assert len(pd.read_parquet(next(store.glob("features/*")))) == 16
+    evaluate(pristine, tmp_path / "calm", *LONGER)
+    assert_same(predictions(store), predictions(tmp_path / "calm"))
+
+
+def test_two_runs_at_once_and_one_loses_a_worker(undisturbed, every_method, pristine, tmp_path):
+    arguments = ("rtw", "evaluate", pristine, "--store", tmp_path, *sets(*every_method))
+    with Command(*arguments) as first, Command(*arguments) as second:
+        victims = wait_for(lambda: [p for p in first.family() if is_busy(p)])
+        victims[0].kill()
+        first.finish()
+        second.finish()
+    run_ids = set(pd.read_parquet(tmp_path / "results")["run_id"])
+    assert len(run_ids) == 2
+    for run_id in run_ids:
+        assert_same(predictions(tmp_path, run_id), undisturbed)
+
+
+def test_a_full_disk_fails_clearly_and_blames_no_video(evaluate, undisturbed, pristine, tmp_path):
+    allowed("mount", "-t", "tmpfs", "-o", "size=48k", "tmpfs", tmp_path)
+    try:
+        with pytest.raises(RTWError, match="No space left on device"):
+            evaluate(pristine, tmp_path)
+        subprocess.run(["mount", "-o", "remount,size=64m", tmp_path], check=True)
+        evaluate(pristine, tmp_path)
+        assert last_record(tmp_path)["stages"]["extract"]["reused"] > 0
+        assert pd.read_parquet(tmp_path / "failures").empty
+        assert_same(predictions(tmp_path), undisturbed)
+    finally:
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+def test_an_embedded_run_stays_on_loopback(every_method, pristine, tmp_path):
+    allowed("unshare", "--net", "ip", "link", "set", "lo", "up")
+    allowed("strace", "-o", os.devnull, "true")
+    tracing = (
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-qq",
+        "-e",
+        "trace=bind,connect,listen",
+        "-yy",
+        "-o",
+        tmp_path / "calls",
+    )
+    isolated = ("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *tracing)
+    assert "Table 2" in run(*isolated, "rtw", "evaluate", pristine, "--store", tmp_path / "store", *sets(*every_method))
+    calls = (tmp_path / "calls").read_text()
+    connected = re.findall(r'connect\(.*?inet_(?:addr|pton)\([^"]*"([^"]+)"', calls)
+    listened = re.findall(r"listen\(\d+<TCP(?:v6)?:\[\[?([^\]]+)\]?:\d+\]", calls)
+    assert connected
+    assert listened
+    assert {*connected, *listened} <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (["--set", "rtw.topk=1"], "did you mean 'rtw.top_k'"),
+        (["--config", "nope"], "neither a file nor a preset"),
+        (["--store", "/dev/null/store"], "Not a directory"),
+        (["--store", "s3://key:secret@bucket/x"], "s3://bucket/x: a URL may not hold credentials"),
+        (["--set", "backbone.name=vit_smal_patch16_224"], "did you mean 'vit_small_patch16_224'"),
+        (["--set", "backbone.checkpoint=gone.safetensors"], "gone.safetensors: not found"),
+    ],
+)
+def test_a_mistake_gets_one_line_before_any_server_starts(pristine, tmp_path, capsys, change, message):
+    assert main(["evaluate", str(pristine), "--store", str(tmp_path), *change]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not (tmp_path / "runs").exists()
+
+
+def test_an_unreachable_hub_gets_one_line(pristine, tmp_path):
+    hub = {"HF_ENDPOINT": "http://127.0.0.1:9", "HF_HOME": tmp_path / "hub", "HF_HUB_CACHE": tmp_path / "hub"}
+    (line,) = run("rtw", "extract", pristine, "--store", tmp_path, code=1, **hub).splitlines()
+    assert "cannot download timm/vit_base_patch16_224.augreg_in21k" in line

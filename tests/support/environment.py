@@ -1,0 +1,23 @@
+"""Imported before anything else: no test may reach another host, a real account or the user's servers."""
+
+import os
+import sys
+from pathlib import Path
+
+from hypothesis import settings
+
+for name in [name for name in os.environ if name.startswith(("AWS_", "PREFECT_", "RAY_"))]:
+    del os.environ[name]
+os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "huggingface"))
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="test-user",
+    AWS_SECRET_ACCESS_KEY="test-secret-8c1f5e",
+    AWS_DEFAULT_REGION="us-east-1",
+    PATH=f"{Path(sys.executable).parent}{os.pathsep}{Path(__file__).parents[2] / '.tools/bin'}{os.pathsep}{os.environ['PATH']}",
+)
+CLEAN = dict(os.environ)
+"""The environment of a user's shell, whatever tests in this process set later."""
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")

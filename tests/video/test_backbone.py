@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+import torch
+from torch.nn.functional import cosine_similarity
+
+from rtw_tasks import RTWError, read_video
+from rtw_tasks.compute import Compute, resolve
+from rtw_tasks.settings.loading import load_settings
+from rtw_tasks.settings.schema import BackboneSettings
+from rtw_tasks.video.backbone import Backbone
+from rtw_tasks.video.embedding import Embedder
+from rtw_tasks.video.weights import find_weights
+
+
+def plain(model, frames):
+    config = timm.data.resolve_model_data_config(model)
+    pictures = (torch.from_numpy(frames) / 255 - torch.tensor(config["mean"])) / torch.tensor(config["std"])
+    with torch.no_grad():
+        return model.eval()(pictures.permute(0, 3, 1, 2))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("test_vit.r160_in1k", {"img_size": 64}),
+        ("test_vit2.r160_in1k", {"img_size": 64}),
+        ("vit_small_patch14_reg4_dinov2.lvd142m", {"img_size": 56}),
+        ("test_resnet.r160_in1k", {}),
+        ("test_efficientnet.r160_in1k", {}),
+    ],
+)
+def test_batches_across_clips_give_timms_own_features(name, options):
+    torch.manual_seed(0)
+    model, side = timm.create_model(name, **options), options.get("img_size", 64)
+    weights = safetensors.torch.save({f"module.{key}": value for key, value in model.state_dict().items()})
+    model.reset_classifier(0)
+    backbone = Backbone(weights, BackboneSettings(name=name, image_size=side))
+    embedder = Embedder(backbone, Compute())
+    embedder.batch_size = 4
+    clips = [np.random.default_rng(n).integers(0, 256, (n, side, side, 3), np.uint8) for n in (1, 2, 9, 4, 1)]
+    for clip, features in zip(clips, embedder.embed(clips), strict=True):
+        assert features.shape == (len(clip), backbone.width)
+        np.testing.assert_allclose(features, plain(model, clip), atol=2e-3, rtol=2e-3)
+
+
+def test_the_default_precision_keeps_real_features(shared):
+    settings = BackboneSettings(name="vit_small_patch16_224.augreg_in21k")
+    paths = [shared / f"data/{name}/videos/0100.webm" for name in ("jhmdb", "gestures")]
+    frames = np.concatenate([read_video(path, size=224, max_frames=6) for path in paths])
+    embedder = Embedder(Backbone(find_weights(settings).read(), settings), resolve("cpu"))
+    expected = plain(timm.create_model(settings.name, pretrained=True, num_classes=0), frames)
+    assert cosine_similarity(embedder.forward(torch.from_numpy(frames)).float(), expected).min() > 0.995
+
+
+def test_wrong_or_changed_weights_are_refused(tiny, tmp_path):
+    settings = load_settings(overrides=tiny).backbone
+    weights = find_weights(settings)
+    with pytest.raises(RTWError, match="cannot be loaded as test_resnet"):
+        Backbone(weights.read(), BackboneSettings(name="test_resnet.r160_in1k"))
+    with pytest.raises(RTWError, match="not the ones that were recorded"):
+        weights._replace(digest="other").read()
+    (tmp_path / "cut").write_bytes(weights.read()[:-10])
+    with pytest.raises(RTWError, match="not a whole safetensors file"):
+        find_weights(BackboneSettings(checkpoint=str(tmp_path / "cut")))

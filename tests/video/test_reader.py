@@ -1,0 +1,135 @@
+import functools
+import http.server
+import runpy
+import shutil
+import subprocess
+import threading
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from rtw_tasks import RTWError, read_video
+from rtw_tasks.errors import BadVideoError
+from rtw_tasks.video.frames import Request
+from rtw_tasks.video.reader import DecoderPool
+from tests.support.clips import numbered, numbers, write
+
+
+def test_every_kind_of_clip_is_read_as_ffmpeg_shows_it_or_refused(shared, tmp_path):
+    if not shutil.which("ffmpeg"):
+        pytest.skip("ffmpeg is not installed")
+    runpy.run_path(str(shared / "tools/make_clips.py"))["main"](tmp_path)
+    paths = sorted(tmp_path.iterdir())
+    with DecoderPool(2, 60) as pool:
+        whole, few = (list(pool.read(map(str, paths), Request(max_frames=most))) for most in (None, 7))
+    for path, frames, some in zip(paths, whole, few, strict=True):
+        assert isinstance(frames, BadVideoError) == path.name.startswith("bad_"), path.name
+        if not isinstance(frames, BadVideoError):
+            options = "-map 0:V:0 -vsync passthrough -f rawvideo -pix_fmt rgb24 -".split()  # noqa: SIM905
+            shown = subprocess.run(["ffmpeg", "-i", path, *options], capture_output=True, check=True).stdout
+            assert np.abs(np.frombuffer(shown, np.uint8).astype(int) - frames.ravel()).mean() < 1, path.name
+            assert (some == frames[np.linspace(0, len(frames) - 1, len(some)).round().astype(int)]).all(), path.name
+    assert (len(paths), sum(isinstance(frames, BadVideoError) for frames in whole)) == (42, 7)
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_phone_clips_stand_upright(tmp_path, degrees, mirrored):
+    frames = numbered(3)
+    path = write(tmp_path / "a.mov", frames, configure=lambda s: s.set_display_rotation(degrees, hflip=mirrored))
+    expected = np.rot90(frames, degrees // 90, (1, 2))[:, :, :: -1 if mirrored else 1]
+    assert np.abs(read_video(path).astype(int) - expected).mean() < 3
+
+
+def test_frames_are_chosen_by_count_or_by_time(tmp_path):
+    path = write(tmp_path / "a.webm", numbered(21), times=[*range(11), *range(15, 65, 5)])
+    assert numbers(read_video(path)) == list(range(21))
+    assert numbers(read_video(path, max_frames=5)) == [0, 5, 10, 15, 20]
+    assert numbers(read_video(path, fps=1)) == [0, 10, 12, 14, 16, 18, 20]
+
+
+def test_a_crop_is_square_on_screen_also_with_wide_pixels(tmp_path):
+    frames = np.zeros((2, 64, 64, 3), np.uint8)
+    frames[:, :, 16:48] = 200
+
+    def widen(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+
+    path = write(tmp_path / "a.mp4", frames, configure=widen)
+    assert read_video(path, size=32, crop=True)[:, :, 2:-2].min() > 180
+    assert read_video(path, size=32).mean() == pytest.approx(100, abs=4)
+
+
+def test_ten_bit_hdr_a_single_frame_and_a_black_screen(tmp_path):
+    def hdr(stream):
+        stream.codec_context.color_trc, stream.codec_context.color_primaries = 18, 9
+
+    assert numbers(read_video(write(tmp_path / "a.mp4", numbered(4), pix_fmt="yuv420p10le", configure=hdr))) == [
+        0,
+        1,
+        2,
+        3,
+    ]
+    black = read_video(write(tmp_path / "b.mp4", np.zeros((1, 48, 64, 3), np.uint8)))
+    assert (black.shape, black.max()) == ((1, 48, 64, 3), 0)
+
+
+def test_a_folder_of_frames_is_read_in_natural_order(tmp_path):
+    for number, frame in enumerate(numbered(12)):
+        Image.fromarray(frame).resize((64 + number, 48)).save(tmp_path / f"f{number}.PNG")
+    (tmp_path / "._f0.PNG").write_text("resource fork")
+    assert numbers(read_video(tmp_path)) == list(range(12))
+    (tmp_path / "f3.PNG").write_text("not a picture")
+    with pytest.raises(BadVideoError, match="not a readable image"):
+        read_video(tmp_path)
+
+
+def test_decord_gives_the_same_frames(drawn):
+    pytest.importorskip("decord")
+    path = drawn / "20bn-something-something-v2/1.webm"
+    assert (
+        np.abs(read_video(path, decoder="decord", max_frames=6).astype(int) - read_video(path, max_frames=6)).mean() < 1
+    )
+
+
+def test_a_large_file_goes_through_in_chunks(tmp_path, monkeypatch):
+    path = write(tmp_path / "a [1]::b.mp4", numbered(9))
+    for size in (100, path.stat().st_size):
+        monkeypatch.setattr("rtw_tasks.files.CHUNK_BYTES", size)
+        assert numbers(read_video(path)) == list(range(9))
+
+
+def test_a_url_is_read_and_its_secret_is_not_shown(tmp_path):
+    write(tmp_path / "a.mp4", numbered(3))
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        assert numbers(read_video(f"http://127.0.0.1:{server.server_port}/a.mp4?token=secret")) == [0, 1, 2]
+        with pytest.raises(FileNotFoundError, match=r"b\.mp4: not found$"):
+            read_video(f"http://127.0.0.1:{server.server_port}/b.mp4?token=secret")
+        server.shutdown()
+
+
+def test_a_playlist_cannot_open_another_file(tmp_path, monkeypatch):
+    write(tmp_path / "other.mp4", numbered(3))
+    (tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(BadVideoError):
+        read_video("a.mp4")
+
+
+def test_clips_past_the_limits_or_cut_short_are_refused(tmp_path):
+    with pytest.raises(BadVideoError, match="over the limit of 4 hours"):
+        read_video(write(tmp_path / "long.webm", numbered(2), times=[0, 200_000]))
+    (tmp_path / "huge").mkdir()
+    Image.new("1", (9000, 9000)).save(tmp_path / "huge/1.png")
+    with pytest.raises(BadVideoError, match="million pixels"):
+        read_video(tmp_path / "huge")
+    noise = write(tmp_path / "cut.webm", np.random.default_rng(0).integers(0, 255, (40, 48, 64, 3), np.uint8))
+    noise.write_bytes(noise.read_bytes()[: noise.stat().st_size // 2])
+    with pytest.raises(BadVideoError, match="cut short"):
+        read_video(noise)
+    with pytest.raises(RTWError, match="must be positive"):
+        read_video(noise, size=0)
