@@ -7,6 +7,14 @@ import pytest
 from tests.support import environment  # noqa: F401 (sets the variables that keep every test on this machine)
 
 
+def pytest_configure(config):
+    if config.pluginmanager.has_plugin("hypothesispytest"):  # A bare GPU machine runs tests/gpu without it.
+        from hypothesis import settings
+
+        settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+        settings.load_profile("seeded")
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Real clips and tools that are not part of the project."""
@@ -51,5 +59,4 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("rtw_tasks.files.RETRY_SECONDS", 5)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

@@ -1,9 +1,10 @@
 """Data-parallel training on Ray Train."""
 
+import logging
 import socket
 import tempfile
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import ray
 import ray.train
@@ -17,19 +18,27 @@ from rtw_tasks.errors import RTWError
 T = TypeVar("T")
 
 
-def run_group(function: Callable[[T], None], unit: T, slot: Slot) -> None:
+class _EmbeddedTrainer(DataParallelTrainer):
+    def _create_default_callbacks(self) -> list[Any]:
+        # The cleaner waits for Ray's API server, which embedded Ray lacks, and nothing outlives us there anyway.
+        callbacks = super()._create_default_callbacks()
+        return [callback for callback in callbacks if type(callback).__name__ != "PlacementGroupCleanerCallback"]
+
+
+def run_group(function: Callable[[T], None], unit: T, slot: Slot, embedded: bool) -> None:
     """After the loss of a worker the group starts again, and the function resumes from its own checkpoint."""
 
     def on_each_worker() -> None:
         import torch.distributed as dist
 
         prepare_worker(slot)
+        logging.getLogger("timm").setLevel(logging.WARNING)
         _join_group("nccl" if slot.gpus else "gloo")
         function(unit)
         dist.barrier()
         dist.destroy_process_group()
 
-    trainer = DataParallelTrainer(
+    trainer = (_EmbeddedTrainer if embedded else DataParallelTrainer)(
         on_each_worker,
         scaling_config=ray.train.ScalingConfig(
             num_workers=slot.available,

@@ -2,20 +2,24 @@
 
 import logging
 import os
+import re
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
+import psutil
 import ray
 from ray._private.node import Node
 
 from rtw_tasks.errors import RTWError, first_line
 
+_AGENT = re.compile(r"^ray::\w+Agent|/dashboard/agent\.py|/agent/main\.py")
 OBJECT_STORE_BYTES = 256 << 20  # Data goes through the store; only units of work go through Ray.
 
 
@@ -30,17 +34,22 @@ def ray_session() -> Iterator[None]:
         yield
         return
     on_terminate = signal.getsignal(signal.SIGTERM)
-    try:
-        _start() if is_embedded() else _join(os.environ["RAY_ADDRESS"])
+    with ExitStack() as stack:
+        stack.callback(ray.shutdown)
+        if is_embedded():
+            _start()
+            stack.enter_context(_agents_die_with_us())
+        else:
+            _join(os.environ["RAY_ADDRESS"])
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler would hide a cancellation from Prefect.
         yield
-    finally:
-        ray.shutdown()
 
 
 def _start() -> None:
     loopback = "lo" if sys.platform == "linux" else "lo0"
+    os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
+    os.environ.setdefault("RAY_TRAIN_ENABLE_STATE_ACTOR_RECONCILIATION", "0")
     os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
     # Even with the dashboard and usage statistics off, Ray's API server asks cloud metadata addresses where it is.
     # Nothing here needs that server, and Ray has no option to leave it out.
@@ -51,6 +60,28 @@ def _start() -> None:
             object_store_memory=OBJECT_STORE_BYTES,
             logging_level=logging.ERROR,
         )
+
+
+@contextmanager
+def _agents_die_with_us() -> Iterator[None]:
+    """When this process is killed, Ray's own go with it, but its two agents spend a minute trying to report that."""
+    agents = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if (
+                (parent := child.parent())
+                and parent.name() == "raylet"
+                and _AGENT.search(" ".join(child.cmdline()[:3]))
+            ):
+                agents.append(str(child.pid))
+    script = 'trap "" INT TERM; read _; kill -9 "$@"'  # The read ends when our end of the pipe closes.
+    with subprocess.Popen(
+        ["sh", "-c", script, "sh", *agents], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as watch:
+        try:
+            yield
+        finally:
+            watch.kill()
 
 
 def _join(address: str) -> None:

@@ -11,6 +11,7 @@ import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
 from rtw_tasks.cluster.resources import Slot, choose_slot, cpus_per_gpu
+from rtw_tasks.cluster.session import is_embedded
 from rtw_tasks.compute import Compute, resolve
 from rtw_tasks.errors import RTWError, first_line
 from rtw_tasks.settings.schema import Settings
@@ -37,6 +38,12 @@ def prepare_worker(slot: Slot) -> None:
 def _call(slot: Slot, function: Callable[[T], U], unit: T) -> U:
     prepare_worker(slot)
     return function(unit)
+
+
+def _lead_group(function: Callable[[Any], None], unit: Any, slot: Slot, embedded: bool) -> None:
+    from rtw_tasks.cluster.group import run_group
+
+    run_group(function, unit, slot, embedded)
 
 
 def _probe(wanted: tuple[str, str]) -> Compute:
@@ -103,6 +110,6 @@ class RayWorkers:
                 ray.cancel(reference)
 
     def together(self, function: Callable[[T], None], unit: T, count: int) -> None:
-        from rtw_tasks.cluster.group import run_group
-
-        run_group(function, unit, self._slot._replace(available=count))
+        # Led from a task, as a driver on Ray Client cannot lead Ray Train itself.
+        lead = ray.remote(num_cpus=0, max_retries=RETRIES)(_lead_group)
+        fetch(lead.remote(function, unit, self._slot._replace(available=count), is_embedded()))

@@ -40,7 +40,10 @@ class Backbone(nn.Module):
 
 
 def _create(state: dict[str, Tensor], settings: BackboneSettings) -> Any:
-    config = timm.get_pretrained_cfg(settings.name)
+    try:
+        config = timm.get_pretrained_cfg(settings.name, allow_unregistered=False)
+    except RuntimeError:
+        raise RTWError(f"backbone.name: timm has no model {settings.name!r}") from None
     heads = config.classifier if config and config.classifier else ()
     dropped = {
         f"{head}.{kind}" for head in ([heads] if isinstance(heads, str) else heads) for kind in ("weight", "bias")

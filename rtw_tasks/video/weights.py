@@ -2,10 +2,11 @@
 
 import json
 import logging
+import re
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 
 from rtw_tasks import files
@@ -63,28 +64,24 @@ def _cached(repository: str, file: str = _FILE) -> str | None:
     return path if isinstance(path, str) else None
 
 
-def check_name(name: str) -> None:
+def _download(name: str) -> str:
     import timm
 
     known = timm.list_pretrained() + timm.list_models()
     if name not in known:
-        raise RTWError(
-            f"backbone.name: timm has no model {name!r}; did you mean {get_close_matches(name, known, 1, 0)[0]!r}?"
-        )
-
-
-def _download(name: str) -> str:
-    import timm
-
-    check_name(name)
+        (nearest,) = get_close_matches(name, known, n=1, cutoff=0)
+        raise RTWError(f"backbone.name: timm has no model {name!r}; did you mean {nearest!r}?")
     config = timm.get_pretrained_cfg(name)
     if config is None or not config.hf_hub_id:
         raise RTWError(f"backbone.name: {name} has no pretrained weights on the hub; give backbone.checkpoint")
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    file = f"{config.hf_hub_filename.rpartition('.')[0]}.safetensors" if config.hf_hub_filename else _FILE
-    file = file.replace("pytorch_model", "model") if file.startswith("pytorch_model") else file
+    # Weights in a pickle have a safetensors twin under the hub's usual name for it.
+    file = re.sub(r"\.bin$", ".safetensors", (config.hf_hub_filename or _FILE).replace("pytorch_model", "model"))
+    if cached := _cached(config.hf_hub_id, file):
+        return cached
     try:
-        return _cached(config.hf_hub_id, file) or hf_hub_download(config.hf_hub_id, file)
+        get_hf_file_metadata(hf_hub_url(config.hf_hub_id, file))  # Fails at once, where the download would retry.
+        return hf_hub_download(config.hf_hub_id, file)
     except Exception as error:
         raise RTWError(
             f"cannot download {config.hf_hub_id} from the Hugging Face hub ({first_line(error)[:120]}); "

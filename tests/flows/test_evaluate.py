@@ -43,7 +43,7 @@ def test_the_tables_open_in_pandas_and_agree(evaluate, drawn, store, capsys):
     assert pd.read_parquet(store / "attention")[["angle", "n_videos"]].to_numpy().tolist() == [
         [n, 8] for n in (1, 2, 3, 4)
     ]
-    assert "rtw m=4 k=10 r_c=2" in capsys.readouterr().out
+    assert "rtw m=4 r=4 k=10 r_c=2" in capsys.readouterr().out
 
 
 def test_a_stored_score_is_the_papers(evaluate, pristine, store):

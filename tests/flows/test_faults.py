@@ -45,7 +45,7 @@ def test_a_run_killed_in_each_stage_continues(evaluate, every_method, pristine, 
                 command.process.kill()
                 command.finish(-signal.SIGKILL)
             assert kept.items() <= finished_work(store).items()
-            wait_for(lambda: not any(process.name().startswith("raylet") for process in command.family()), 30)  # noqa: B023
+            wait_for(lambda: not any(process.name().startswith("raylet") for process in command.family()), 30)
             kept = {path: time for path, time in finished_work(store).items() if not path.name.startswith("losses")}
         wait_for(lambda: not any(command.family() for command in ended), 30)
     finally:

@@ -13,7 +13,8 @@ from tests.support.commands import Command, assert_same, predictions, sets, wait
 TUNING = (
     "methods=rtw",
     "vivit.dropout=0",
-    "finetune={protocol: once, epochs: 15, batch_size: 6, micro_batch: 2, learning_rate: 2e-3, backbone_learning_rate: 2e-4}",
+    "finetune={protocol: once, epochs: 15, batch_size: 6, micro_batch: 2}",
+    "finetune={learning_rate: 2e-3, backbone_learning_rate: 2e-4}",
 )
 
 

@@ -24,8 +24,8 @@ from tests.support.commands import (
     sets,
     wait_for,
 )
+from tests.support.environment import ROOT
 
-ROOT = Path(__file__).parents[2]
 SLOW = "vivit.min_steps=100000"
 
 
@@ -44,6 +44,7 @@ def cluster():
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
         options = f"--port={port} --dashboard-port={jobs} --ray-client-server-port={client} --num-cpus=1"
+        options += f" --dashboard-agent-listen-port={free_port()}"
         with Command(
             "ray", "start", "--head", "--block", *options.split(), "--object-store-memory=100000000", **shared
         ) as head:

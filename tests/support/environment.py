@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from hypothesis import settings
+ROOT = Path(__file__).parents[2]
 
 for name in [name for name in os.environ if name.startswith(("AWS_", "PREFECT_", "RAY_"))]:
     del os.environ[name]
@@ -14,10 +14,7 @@ os.environ.update(
     AWS_ACCESS_KEY_ID="test-user",
     AWS_SECRET_ACCESS_KEY="test-secret-8c1f5e",
     AWS_DEFAULT_REGION="us-east-1",
-    PATH=f"{Path(sys.executable).parent}{os.pathsep}{Path(__file__).parents[2] / '.tools/bin'}{os.pathsep}{os.environ['PATH']}",
+    PATH=os.pathsep.join(map(str, [Path(sys.executable).parent, ROOT / ".tools/bin", os.environ["PATH"]])),
 )
 CLEAN = dict(os.environ)
 """The environment of a user's shell, whatever tests in this process set later."""
-
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
-settings.load_profile("seeded")

@@ -1,0 +1,26 @@
+import argparse
+from importlib import import_module
+
+PARTS = {
+    "kernels": "scoring and building, against the bare product, NumPy, SciPy and a DTW library",
+    "backbone": "the backbone on ready frames, against plain timm",
+    "extraction": "files to Parquet, against a timm loop and Ray Data; phone clips",
+    "commands": "the fixed cost of the commands, and the estimator",
+    "rehearsal": "the flow on generated features of SSv2's size (needs 15 GB of disk; not run by default)",
+}
+
+
+def main():
+    about = "\n".join(f"{name:12}{summary}" for name, summary in PARTS.items())
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks", epilog=about, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", default=list(PARTS)[:-1])
+    print("| What | Measured | Against |\n|---|---|---|")
+    for part in parser.parse_args().parts:
+        for row in import_module(f"benchmarks.{part}").measure():
+            print("|", " | ".join(row), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
