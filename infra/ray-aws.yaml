@@ -52,6 +52,6 @@ head_setup_commands:
 worker_setup_commands: []
 
 head_start_ray_commands:
-  - RAY_AUTH_MODE=token ray start --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
+  - RAY_AUTH_MODE=token RAY_enable_autoscaler_v2=1 ray start --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379

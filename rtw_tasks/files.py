@@ -69,7 +69,9 @@ def attempt(location: str, action: Callable[[fsspec.AbstractFileSystem, str], T]
         except Exception as error:
             if not (is_url(location) and _is_transient(error) and time.monotonic() < deadline):
                 reason = getattr(error, "strerror", None) or first_line(error)
-                raise StorageError(f"{redacted(location)}: {reason.replace(location, 'this URL')}") from None
+                culprit = str(getattr(error, "filename", ""))
+                where = culprit if culprit.startswith(location) else redacted(location)
+                raise StorageError(f"{where}: {reason.replace(location, 'this URL')}") from None
         time.sleep(pause)
         pause = min(2 * pause, 8)
 
@@ -81,7 +83,8 @@ def read_bytes(location: str) -> bytes:
 def read_chunks(location: str) -> Iterator[bytes]:
     """A file of any size in bounded memory. A small file takes one request."""
     if location.startswith(("http://", "https://")):  # Not every web server answers a range request.
-        yield read_bytes(location)
+        with attempt(location, lambda fs, path: fs.open(path, block_size=0)) as stream:
+            yield from iter(lambda: attempt(location, lambda fs, path: stream.read(CHUNK_BYTES)), b"")
         return
     start = 0
     while True:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 
 
 def digest_bytes(data: bytes) -> str:
@@ -11,6 +12,10 @@ def digest_bytes(data: bytes) -> str:
 def digest(*parts: object) -> str:
     """A name for any JSON-like values."""
     return digest_bytes(json.dumps(parts, sort_keys=True).encode())
+
+
+def is_digest(name: str) -> bool:
+    return re.fullmatch("[0-9a-f]{24}", name) is not None
 
 
 def hash_int(*parts: str | int) -> int:

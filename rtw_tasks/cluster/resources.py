@@ -7,6 +7,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rtw_tasks import files
+from rtw_tasks.cluster.autoscaler import can_grow
 from rtw_tasks.cluster.session import is_embedded
 from rtw_tasks.errors import RTWError
 from rtw_tasks.settings.schema import Settings
@@ -32,23 +33,21 @@ def choose_slot(settings: Settings) -> Slot:
     cpus = [int(node["Resources"].get("CPU", 0)) for node in _nodes()]
     gpus = int(ray.cluster_resources().get("GPU", 0))
     if settings.device == "cuda" or (settings.device == "auto" and gpus):
-        if not gpus and not _autoscaler_offers("GPU"):
-            where = "this machine has no GPU" if is_embedded() else "the cluster has no GPU and cannot add one"
+        if not gpus and not can_grow():
+            where = "this machine has no GPU" if is_embedded() else "the cluster has no GPU and no autoscaler (v2)"
             raise RTWError(f"device is cuda, but {where}; set device=auto to run on CPUs")
         return Slot(1, 1, gpus)
     smallest = min(filter(None, cpus), default=1)
     width = settings.cluster.cpus_per_worker or math.ceil(smallest / WORKERS_PER_NODE)
-    if width > max(cpus) and not _autoscaler_offers("CPU"):
+    if width > max(cpus) and not can_grow():
         raise RTWError(f"a worker needs {width} CPUs (cluster.cpus_per_worker), and no node has more than {max(cpus)}")
     return Slot(width, 0, sum(count // width for count in cpus))
 
 
-def _autoscaler_offers(resource: str) -> bool:
-    def most() -> int:
-        return (ray._private.state.state.get_max_resources_from_cluster_config() or {}).get(resource, 0)
-
-    # As a task, since a driver on Ray Client cannot read the cluster's state itself.
-    return not is_embedded() and ray.get(ray.remote(num_cpus=0)(most).remote()) > 0
+def check_room(slot: Slot, count: int) -> None:
+    """A group that can never be whole would wait for ever."""
+    if count > slot.available and not can_grow():
+        raise RTWError(f"finetune.workers is {count}, and the cluster has room for {slot.available}")
 
 
 def cpus_per_gpu() -> int:

@@ -8,9 +8,10 @@ from itertools import islice
 from typing import Any, TypeVar
 
 import ray
-from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+from ray.exceptions import RayError, RayTaskError
 
-from rtw_tasks.cluster.resources import Slot, choose_slot, cpus_per_gpu
+from rtw_tasks.cluster.autoscaler import await_worker
+from rtw_tasks.cluster.resources import Slot, check_room, choose_slot, cpus_per_gpu
 from rtw_tasks.cluster.session import is_embedded
 from rtw_tasks.compute import Compute, resolve
 from rtw_tasks.errors import RTWError, first_line
@@ -54,16 +55,14 @@ def _warm_up(module: str) -> None:
     import_module(module)
 
 
-def fetch(reference: "ray.ObjectRef[U]", timeout: float | None = None) -> U:
+def fetch(reference: "ray.ObjectRef[U]") -> U:
     """A task's result, or its own error in place of Ray's wrapping."""
     try:
-        return ray.get(reference, timeout=timeout)
+        return ray.get(reference)
     except RayTaskError as error:
         if isinstance(error.cause, RTWError):
             raise error.cause from None
         raise
-    except GetTimeoutError:
-        raise RTWError(f"no worker came within cluster.wait_seconds ({timeout:g} s)") from None
     except RayError as error:
         raise RTWError(
             f"a task lost its worker {RETRIES + 1} times, perhaps to a lack of memory: {first_line(error)}"
@@ -87,9 +86,10 @@ class RayWorkers:
     @cached_property
     def compute(self) -> Compute:
         """Decided once, on a worker: the driver may have other hardware."""
-        compute = fetch(self._probe, None if self._slot.available else self._settings.cluster.wait_seconds)
-        self._slot = choose_slot(self._settings) if not self._slot.available else self._slot
-        return compute
+        if not self._slot.available:
+            await_worker(self._probe, self._slot.cpus, self._slot.gpus, self._settings.cluster.wait_seconds)
+            self._slot = choose_slot(self._settings)
+        return fetch(self._probe)
 
     def _submit(self, function: Callable[[T], U], unit: T) -> "ray.ObjectRef[U]":
         return self._task.options(name=function.__name__).remote(self._slot, function, unit)
@@ -110,6 +110,7 @@ class RayWorkers:
                 ray.cancel(reference)
 
     def together(self, function: Callable[[T], None], unit: T, count: int) -> None:
+        check_room(choose_slot(self._settings), count)
         # Led from a task, as a driver on Ray Client cannot lead Ray Train itself.
         lead = ray.remote(num_cpus=0, max_retries=RETRIES)(_lead_group)
         fetch(lead.remote(function, unit, self._slot._replace(available=count), is_embedded()))

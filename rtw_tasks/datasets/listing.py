@@ -20,7 +20,9 @@ VIDEO_SUFFIXES = (
 )
 MAX_TABLE_BYTES = 1 << 30
 MANY_FOLDERS = 200
-_CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir", "$RECYCLE.BIN"}
+UNREADABLE = ""
+"""The stamp of a broken link, a pipe or a device."""
+_CLUTTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir", "$RECYCLE.BIN", "lost+found", "System Volume Information"}
 
 Listing = dict[str, str]
 """Path below a folder -> a stamp that changes with the file's content."""
@@ -77,7 +79,9 @@ def _walk(folder: str, depth: int | None, above: frozenset[str] = frozenset()) -
         if entry.is_file():
             stat = entry.stat()
             yield entry.name, f"{stat.st_size}-{stat.st_mtime_ns}"
-        elif entry.is_dir() and depth != 1:
+        elif not entry.is_dir():
+            yield entry.name, UNREADABLE
+        elif depth != 1:
             below = _walk(entry.path, depth and depth - 1, above | {real})
             yield from ((f"{entry.name}/{name}", stamp) for name, stamp in below)
 
@@ -96,7 +100,9 @@ def list_files(folder: str, depth: int | None = None) -> Listing:
     return files.attempt(folder, find)
 
 
-def video_key(location: str, stamp: str) -> str:
+def video_key(location: str, stamp: str) -> str | None:
+    if stamp == UNREADABLE:
+        return None
     return digest_bytes(f"{location}\0{stamp}".encode(errors="surrogateescape"))
 
 
@@ -116,7 +122,7 @@ def clips_in(listing: Listing) -> Listing:
     return videos | {f"{name}/": stamp for name, stamp in frame_folders(listing).items() if name not in with_videos}
 
 
-def locate(locations: Collection[str]) -> dict[str, tuple[str, str]]:
+def locate(locations: Collection[str]) -> dict[str, tuple[str, str | None]]:
     """For each wanted location that exists: its true spelling, and its key."""
     web = [location for location in locations if location.startswith(("http://", "https://"))]
     found = {url: entry for url, entry in zip(web, files.in_threads(_locate_on_web, web), strict=True) if entry}
@@ -134,7 +140,7 @@ def locate(locations: Collection[str]) -> dict[str, tuple[str, str]]:
     return found
 
 
-def _entries(folders: set[str], depth: int) -> dict[str, tuple[str, str]]:
+def _entries(folders: set[str], depth: int) -> dict[str, tuple[str, str | None]]:
     listed: list[tuple[str, int | None]] = [(folder, depth) for folder in folders]
     if len(folders) > MANY_FOLDERS and all(map(files.is_url, folders)):
         shared = posixpath.commonpath(folders).replace(":/", "://", 1)
@@ -149,7 +155,7 @@ def _entries(folders: set[str], depth: int) -> dict[str, tuple[str, str]]:
     return entries
 
 
-def _locate_on_web(url: str) -> tuple[str, str] | None:
+def _locate_on_web(url: str) -> tuple[str, str | None] | None:
     try:
         return url, video_key(url, _stamp(files.attempt(url, lambda fs, path: fs.info(path))))
     except FileNotFoundError:

@@ -60,8 +60,9 @@ def read(source: Source, settings: DataSettings) -> Manifest | None:
 
 
 def _refuse_packed(source: Source) -> None:
-    if any(re.fullmatch(rf"{VIDEOS}-\d\d", name) for name in source.tree):
-        command = f"cd {shlex.quote(source.folder)} && cat {VIDEOS}-?? | tar -xzf -"
+    if part := next((name for name in source.tree if re.search(rf"{VIDEOS}-\d\d$", name)), None):
+        folder = f"{source.folder}/{part}".rpartition("/")[0]
+        command = f"cd {shlex.quote(folder)} && cat {VIDEOS}-?? | tar -xzf -"
         raise RTWError(f"SSv2's parts must be joined and unpacked first: {command}")
 
 

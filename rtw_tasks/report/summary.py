@@ -79,7 +79,7 @@ class Summary:
                 figures = paper.TABLE_2.get((ours.method, ours.videos_per_subspace))
                 row += [f"{figure:.2f}" for figure in figures] if figures else [""] * 3
         margin = wilson(50, self.n_test)[1] - 50
-        caption = f"{backbone_name(self.results)}. {self.n_test:,} test clips: a figure is good to ±{margin:.1f} (95%)."
+        caption = f"{backbone_name(self.results)}. {self.n_test:,} test clips: 95% intervals are up to ±{margin:.1f}."
         caption += f" Mean ± standard deviation of {n_seeds} seeds." if n_seeds > 1 else ""
         title = "Table 2: top-1 accuracy (%)" if measure == "top1" else "Top-5 accuracy (%)"
         return Table(f"table-2-{measure}", title, header, rows, caption)

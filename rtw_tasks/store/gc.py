@@ -3,7 +3,8 @@
 from datetime import timedelta
 
 from rtw_tasks import files
-from rtw_tasks.store.runs import RunRecord, now
+from rtw_tasks.hashing import is_digest
+from rtw_tasks.store.runs import RunRecord, now, run_ids
 from rtw_tasks.store.store import Store
 
 # Results, reports, run records and tuned weights are elsewhere, and never collected.
@@ -13,11 +14,11 @@ RUNNING_FOR_AT_MOST = timedelta(days=14)
 
 
 def unused_folders(store: Store, keep_days: float) -> list[str]:
+    # Only names of our making, as a store may share a folder with the user's own models/ or checkpoints/.
     # Listed before the records are read: a run names a folder before it makes it.
-    folders = [f"{kind}/{name}" for kind in WORK for name in store.names(kind)]
-    run_ids = [name.removesuffix(".json") for name in store.names("runs") if name.endswith(".json")]
+    folders = [f"{kind}/{name}" for kind in WORK for name in store.names(kind) if is_digest(name)]
     used = set()
-    for record in files.in_threads(lambda run_id: RunRecord.load(store, run_id), run_ids):
+    for record in files.in_threads(lambda run_id: RunRecord.load(store, run_id), run_ids(store, "runs")):
         age = now() - record.updated_at
         if age / timedelta(days=1) < keep_days or (record.status == "running" and age < RUNNING_FOR_AT_MOST):
             used.update(record.folders)

@@ -1,6 +1,7 @@
 """The record of a run: what was asked, what it used, and how each stage went."""
 
 import platform
+import re
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,6 +21,12 @@ _PACKAGES = ("rtw-video", "torch", "timm", "av", "pyarrow", "ray", "prefect")
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def run_ids(store: Store, folder: str) -> list[str]:
+    """The runs that have a file in the folder, oldest first."""
+    names = (name.partition(".")[0] for name in store.names(folder))
+    return [name for name in names if re.fullmatch(r"\d{8}-\d{6}-[0-9a-f]{8}", name)]
 
 
 def figures_path(run_id: str) -> str:
@@ -55,8 +62,9 @@ class RunRecord(BaseModel):
 
     @classmethod
     def start(cls, command: str, dataset: str, settings: Settings) -> Self:
+        started = now()
         return cls(
-            run_id=f"{now():%Y%m%d-%H%M%S}-{now().microsecond // 1000:03d}{uuid.uuid4().hex[:5]}",
+            run_id=f"{started:%Y%m%d-%H%M%S}-{started.microsecond // 1000:03d}{uuid.uuid4().hex[:5]}",
             command=command,
             dataset=dataset,
             config_hash=digest(settings.experiment())[:12],

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from rtw_tasks import files
 from rtw_tasks.errors import RTWError
+from rtw_tasks.store.runs import run_ids
 from rtw_tasks.store.store import VERSION, Store
 
 RTW_COLUMNS = ["frames_per_sample", "n_samples", "subspace_dim", "n_angles", "top_k", "videos_per_subspace"]
@@ -79,7 +80,7 @@ class TableFile:
 
 def finished_runs(store: Store) -> list[str]:
     """Oldest first. `results` is written last, so a run without it does not count."""
-    return [name.removesuffix(".parquet") for name in store.names("results") if name.endswith(".parquet")]
+    return run_ids(store, "results")
 
 
 def read_results(store: Store, where: dict[str, Any]) -> pd.DataFrame:

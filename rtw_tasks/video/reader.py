@@ -30,6 +30,7 @@ class Decoder:
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
         self._process: subprocess.Popen[bytes] | None = None
+        self._closed = False
 
     def read(self, location: str, request: Request) -> Frames:
         """A location that ends with a slash is a folder of frames."""
@@ -45,14 +46,21 @@ class Decoder:
             raise BadVideoError("the decoder crashed") from None
 
     def close(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-            self._process = None
+        """For good. Another thread may be reading, and must not take this for a crash and start over."""
+        self._closed = True
+        self._stop()
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            process.wait()
             with suppress(OSError):
                 self._channel.close()
 
     def _start(self) -> None:
+        if self._closed:
+            raise RTWError("the decoder was closed")
         ours, theirs = socket.socketpair()
         with ours, theirs:
             environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OMP_NUM_THREADS": "1"}
@@ -81,7 +89,7 @@ class Decoder:
             if isinstance(answer, RTWError):
                 raise answer
         except BaseException:
-            self.close()
+            self._stop()
             raise
         return answer
 

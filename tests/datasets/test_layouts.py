@@ -29,6 +29,19 @@ def test_class_folders_with_the_usual_clutter(tmp_path):
     assert dataset.test_split == "validation"
 
 
+def test_splits_below_the_classes_and_a_class_called_train(tmp_path):
+    dataset = load(tmp_path / "one", ["a/train/1.mp4", "b/train/1.mp4", "b/test/2.mp4", "b/test/3.raw"])
+    assert sides(dataset) == [[("a/train/1.mp4", "a"), ("b/train/1.mp4", "b")], [("b/test/2.mp4", "b")]]
+    assert dataset.notes == ["Left out, as not a clip in a class folder: 'b/test/3.raw'."]
+    assert load(tmp_path / "two", ["train/1.mp4", "bus/1.mp4"]).classes == ["bus", "train"]
+
+
+def test_a_broken_link_is_a_missing_clip(tmp_path):
+    load(tmp_path, ["a/1.mp4"])
+    (tmp_path / "a/2.mp4").symlink_to(tmp_path / "gone")
+    assert load(tmp_path).notes == ["Files not found: 'a/2.mp4'."]
+
+
 def test_links_are_followed_but_not_in_circles(tmp_path):
     load(tmp_path / "real", ["a/1.mp4", "a/2.mp4"])
     (tmp_path / "view").mkdir()
@@ -52,6 +65,8 @@ def test_a_key_follows_the_file_and_not_its_label(tmp_path):
         ([], "no clips found"),
         (["1.mp4", "2.mp4"], "no labelled training clips"),
         (["a/1.mp4", "b/1.mp4"], "nothing to test on"),
+        (["set/a/1.mp4", "set/b/1.mp4"], "within 'set'; give that folder as DATA"),
+        (["train/a/1.mp4", "train/2.mp4"], "must be in a folder named after its class"),
         (["train/a/1.mp4", "test/A/1.mp4"], "only in letter case"),
         (["20bn-something-something-v2-00", "20bn-something-something-v2-01"], r"cat 20bn-\S+-v2-\?\? \| tar -xzf -"),
         (["20bn-something-something-v2/1.webm"], "labels are missing"),

@@ -2,9 +2,11 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 import safetensors.torch
 import torch
 
+from rtw_tasks import RTWError
 from rtw_tasks.settings.loading import load_settings
 from rtw_tasks.settings.schema import BackboneSettings
 from rtw_tasks.video.weights import find_weights
@@ -51,6 +53,11 @@ def test_two_workers_match_one_also_after_a_kill(evaluate, every_method, pristin
     assert work_done(one) == {}
     assert_same(predictions(one), first)
     assert set(pd.read_parquet(one / "results")["backbone_fraction"]) == {1}
+
+
+def test_more_workers_than_can_come_are_refused(evaluate, pristine, tmp_path):
+    with pytest.raises(RTWError, match=r"finetune\.workers is 4096"):
+        evaluate(pristine, tmp_path, *TUNING, "finetune={workers: 4096, batch_size: 4096}")
 
 
 def test_each_fraction_gets_its_own_backbone(evaluate, folders, tmp_path):

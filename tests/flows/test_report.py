@@ -17,6 +17,7 @@ def test_the_page_in_a_browser(evaluate, folders, tmp_path):
     for split in ("train", "test"):
         (folders / split / "cover").rename(folders / split / HOSTILE)
     (folders / "train/far/<b>bad.mp4").touch()
+    (folders / "train/near/1.webm").rename(folders / "test/far/misfiled.webm")
     for _ in range(2):
         run_id = evaluate(folders, tmp_path / "store", "max_failed_fraction=0.1", "tag=<i>mine")
     with sync_playwright() as playwright:

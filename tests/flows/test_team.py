@@ -2,12 +2,9 @@
 
 import json
 import re
-import secrets
 import shutil
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import httpx
 import pytest
@@ -25,34 +22,15 @@ from tests.support.commands import (
     wait_for,
 )
 from tests.support.environment import ROOT
+from tests.support.ray_head import ray_head
 
 SLOW = "vivit.min_steps=100000"
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    # Ray's sockets need a short path. With this file in its home, Ray does not ask the cloud where it is.
-    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        port, jobs, client = free_port(), free_port(), free_port()
-        shared = {
-            "HOME": home,
-            "RAY_TMPDIR": home,
-            "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": secrets.token_hex(),
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        }
-        options = f"--port={port} --dashboard-port={jobs} --ray-client-server-port={client} --num-cpus=1"
-        options += f" --dashboard-agent-listen-port={free_port()}"
-        with Command(
-            "ray", "start", "--head", "--block", *options.split(), "--object-store-memory=100000000", **shared
-        ) as head:
-            wait_for(lambda: "Ray runtime started" in head.output or head.process.poll())
-            assert head.process.poll() is None, head.output
-            head.env = shared | {"RAY_ADDRESS": f"127.0.0.1:{port}"}
-            head.jobs, head.client = f"http://127.0.0.1:{jobs}", f"ray://127.0.0.1:{client}"
-            yield head
+    with ray_head("--num-cpus=1") as head:
+        yield head
 
 
 def add_node(cluster, gpus=0, prefix=()):
@@ -145,7 +123,7 @@ def test_the_nightly_deployment_has_its_schedule_and_runs(prefect, undisturbed):
 
 def test_a_gpu_that_can_never_come_fails_at_once(cluster, pristine, every_method, tmp_path):
     arguments = ("rtw", "evaluate", pristine, "--store", tmp_path, *sets(*every_method, "device=cuda"))
-    assert "the cluster has no GPU and cannot add one" in run(*arguments, code=1, **cluster.env)
+    assert "the cluster has no GPU and no autoscaler" in run(*arguments, code=1, **cluster.env)
 
 
 def test_ray_client_drives_the_cluster_from_outside(cluster, undisturbed, pristine, every_method, tmp_path):

@@ -5,6 +5,7 @@ import pytest
 
 from rtw_tasks import RTWError
 from rtw_tasks.errors import DamagedError
+from rtw_tasks.hashing import digest
 from rtw_tasks.settings.schema import Settings
 from rtw_tasks.store.arrays import read_arrays, write_arrays
 from rtw_tasks.store.features import Features, failure_row, feature_row, read_index, write_shard
@@ -75,8 +76,10 @@ def test_gc_keeps_what_recent_and_running_runs_name(store):
         ("dead", "running", 50),
     ):
         record = RunRecord.start("evaluate", "", Settings())
-        record.folders, record.status, record.updated_at = [f"features/{name}"], status, now() - timedelta(days)
+        record.folders, record.status, record.updated_at = [f"features/{digest(name)}"], status, now() - timedelta(days)
         store.write(f"runs/{record.run_id}.json", record.model_dump_json().encode())
         for kind in ("features", "weights", "results"):
-            store.write(f"{kind}/{name}/file", b"x")
-    assert unused_folders(store, keep_days=3) == ["features/dead", "features/old"]
+            store.write(f"{kind}/{digest(name)}/file", b"x")
+    for own in ("models/mine/file", "runs/notes.json"):
+        store.write(own, b"x")
+    assert set(unused_folders(store, keep_days=3)) == {f"features/{digest(name)}" for name in ("dead", "old")}
