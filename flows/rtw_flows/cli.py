@@ -1,6 +1,7 @@
 """The `rtw` command. It imports a command's code only to run it, so help and mistakes come at once."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -52,6 +53,8 @@ def parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(parser().parse_args(argv))
     name = arguments.pop("command")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not end a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return import_module(f"rtw_flows.commands.{name}").main(**arguments) or 0
     except (RTWError, FileNotFoundError) as error:

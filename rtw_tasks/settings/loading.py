@@ -68,7 +68,9 @@ def _read(config: str) -> dict[str, Any]:
     path = presets.get(config.lower().replace("_", "-"), Path(config).expanduser())
     if not path.is_file():
         raise RTWError(f"--config {config}: neither a file nor a preset ({', '.join(presets)})")
-    document = _parse(decode_text(path.read_bytes(), path).expandtabs(2), str(path)) or {}
+    document = (
+        _parse(decode_text(path.read_bytes(), path).expandtabs(2).replace("\N{NO-BREAK SPACE}", " "), str(path)) or {}
+    )
     if not isinstance(document, dict):
         raise RTWError(f"{path}: expected lines such as 'seeds: [0, 1]'")
     values = _flatten(document)

@@ -21,6 +21,7 @@ def test_presets_load_and_survive_a_round_trip(preset):
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),
+        CLEAN.replace(" ", "\N{NO-BREAK SPACE}").encode(),
         CLEAN.replace("\n", "\r\n").encode(),
         "# mine\n\nTag: café\nSeeds: 1, 2\nRTW:\n\tTop-K: '3'\nvideo:\n".encode(),
         "rtw.top_k: [3, 3]\nseeds:\n- 1\n- 2\ntag: café".encode(),

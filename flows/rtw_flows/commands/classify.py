@@ -17,7 +17,7 @@ def main(model: str, videos: list[str], as_json: bool) -> int:
     classifier = VideoClassifier.load(model)
     answers = classifier.classify([clip for video in videos for clip in _clips(video)])
     if as_json:
-        print(json.dumps([asdict(answer) for answer in answers], indent=2, ensure_ascii=False))
+        print(json.dumps([asdict(answer) for answer in answers], indent=2))
     else:
         header = ["Video", "Class", "Best classes", "Nearest references"]
         print_table(Table("answers", "", header, [_row(answer) for answer in answers], text_columns=4))
