@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import deployment
 
 from rtw_flows.artifacts import PrefectProgress, publish
 from rtw_flows.request import check_request, prepared
 from rtw_tasks.cluster.resources import check_visible
 from rtw_tasks.cluster.session import ray_session
 from rtw_tasks.cluster.workers import RayWorkers
-from rtw_tasks.errors import DamagedError
+from rtw_tasks.errors import DamagedError, RTWError
+from rtw_tasks.files import is_url
 from rtw_tasks.stages.extract import extract_features
 from rtw_tasks.stages.finetune import finetune, rounds
 from rtw_tasks.stages.run import Run, recorded
@@ -58,12 +61,12 @@ def extract(data: str, store: str, config: str = "default", overrides: list[str]
 
 @contextmanager
 def _running(command: str, data: str, store: str, config: str, overrides: list[str]) -> Iterator[tuple[Run, Weights]]:
-    request, workers = prepared.get() or (
-        check_request(data, store, config, overrides, evaluating=command == "evaluate"),
-        None,
-    )
+    if deployment.id and not (is_url(store) or Path(store).expanduser().is_absolute()):
+        raise RTWError(f"store={store}: give an absolute path or a URL, as a deployment runs in a temporary folder")
+    ready = prepared.get()
+    request = ready[0] if ready else check_request(data, store, config, overrides, evaluating=command == "evaluate")
     with ray_session():
-        workers = workers or RayWorkers(request.settings)
+        workers = ready[1] if ready else RayWorkers(request.settings)
         _ = workers.compute  # Waits for the first worker of a cluster scaled to zero, so that its node is checked too.
         check_visible(request.shared_locations())
         with recorded(command, request.settings, request.dataset, request.store, workers, PrefectProgress()) as run:
@@ -90,9 +93,8 @@ def _evaluate(run: Run, pretrained: Weights) -> None:
     passes, figures = [], Figures()
     for each in rounds(run.settings):
         weights = _stage("finetune", finetune, run, pretrained, each) if each.tune_on else pretrained
-        plan = Plan(
-            run, _stage("extract", extract_features, run, weights), each.fractions, each.seeds, weights.tuned_on
-        )
+        extracted = _stage("extract", extract_features, run, weights)
+        plan = Plan(run, extracted, each.fractions, each.seeds, weights.tuned_on)
         _stage("build", build, run, plan)
         _stage("train", train, run, plan)
         _stage("score", score, run, plan)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rtw_tasks.datasets.loading import check_usable, load_dataset
 from rtw_tasks.datasets.manifest import Dataset
+from rtw_tasks.errors import RTWError
 from rtw_tasks.files import absolute
 from rtw_tasks.settings.loading import load_settings
 from rtw_tasks.settings.schema import Settings
@@ -36,7 +37,8 @@ prepared: ContextVar[tuple[Request, Workers] | None] = ContextVar("prepared", de
 
 def check_request(data: str, store: str, config: str, overrides: Sequence[str], *, evaluating: bool) -> Request:
     settings = load_settings(config, overrides)
-    absolute(store)
+    if "/runtime_resources/working_dir_files/" in absolute(store):
+        raise RTWError(f"--store {store}: give an absolute path or a URL, as Ray deletes a job's working folder")
     dataset = load_dataset(data, settings)
     check_usable(dataset, settings, train=evaluating, test=evaluating)
     return Request(settings, dataset, Store.create(store), find_weights(settings.backbone))

@@ -64,9 +64,8 @@ def fetch(reference: "ray.ObjectRef[U]") -> U:
             raise error.cause from None
         raise
     except RayError as error:
-        raise RTWError(
-            f"a task lost its worker {RETRIES + 1} times, perhaps to a lack of memory: {first_line(error)}"
-        ) from error
+        reason = first_line(error)
+        raise RTWError(f"a task lost its worker {RETRIES + 1} times; is memory short? {reason}") from error
 
 
 class RayWorkers:

@@ -83,10 +83,8 @@ class RTWPlus(Fitted):
         return {name: self.tensor(state[name]).to(dtype) for name, _ in self.weights}
 
     def _kernel(self, state: Arrays, queries: Views, references: Views) -> Tensor:
-        pairs = ((queries[name].to(view.dtype), view) for name, view in references.items())
-        return torch.stack(
-            [float(scale) * _compare(*pair) for scale, pair in zip(state["scales"], pairs, strict=True)]
-        ).sum(0)
+        views = torch.stack([_compare(queries[name].to(view.dtype), view) for name, view in references.items()], -1)
+        return views @ self.tensor(state["scales"]).float()
 
     def _steps(self, clips: Clips) -> Tensor:
         """(B, STEPS, d)."""

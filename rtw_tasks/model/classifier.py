@@ -25,12 +25,6 @@ def content_keys(clips: Clips) -> list[int]:
     return [hash_int(digest_bytes(clip.tobytes())) for clip in clips]
 
 
-def leads(scores: Array) -> Array:
-    """How far each query's best class is ahead of its next."""
-    ordered = np.sort(scores, axis=1)[:, -2:]
-    return ordered[:, -1] - ordered[:, 0]
-
-
 class Classifier(NamedTuple):
     method: Method
     state: Arrays

@@ -9,6 +9,7 @@ import numpy as np
 
 from rtw_tasks import files
 from rtw_tasks.arrays import Array, blocks
+from rtw_tasks.model.answers import Answer
 from rtw_tasks.model.classifier import Classifier
 from rtw_tasks.model.file import Reference
 from rtw_tasks.model.picture import draw
@@ -36,8 +37,7 @@ def frame_weights(classifier: Classifier, clip: Array, label: int) -> Array:
 
 
 class Explanation(NamedTuple):
-    label: str
-    uncertain: bool
+    answer: Answer
     weights: Array
     """One for each frame that was used. A negative one spoke against the class."""
     video: str | Array
@@ -49,7 +49,7 @@ class Explanation(NamedTuple):
         """Draw it as a PNG."""
         location = self.reference.location if self.reference else None
         figure = draw(
-            f"{self.label}{' (uncertain)' if self.uncertain else ''}",
+            self.answer.verdict,
             self.weights,
             thumbnails(self.video, self.settings),
             self.reference.id if self.reference else "none",

@@ -10,7 +10,8 @@ from sklearn.model_selection import StratifiedGroupKFold
 from rtw_tasks.arrays import Array, Clips
 from rtw_tasks.intervals import wilson
 from rtw_tasks.methods.base import Method
-from rtw_tasks.model.classifier import Classifier, leads
+from rtw_tasks.model.answers import leads
+from rtw_tasks.model.classifier import Classifier
 from rtw_tasks.model.file import Validation
 
 FOLDS = 5

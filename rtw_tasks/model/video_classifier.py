@@ -1,9 +1,8 @@
 """From videos to answers: what `rtw fit`, `rtw classify` and `rtw explain` do, in Python."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from rtw_tasks.compute import resolve
 from rtw_tasks.datasets.loading import load_dataset, to_dataset
 from rtw_tasks.datasets.rows import Row, to_manifest
 from rtw_tasks.errors import BadVideoError, RTWError
+from rtw_tasks.model.answers import Answer, answer_for
 from rtw_tasks.model.file import Description, ModelFile, Reference, read_model
 from rtw_tasks.settings.loading import load_settings, make_settings
 from rtw_tasks.video.images import from_array
@@ -26,21 +26,6 @@ if TYPE_CHECKING:  # These load torch, which waits until the arguments have been
 
 Video = str | Path | Array
 """A file, a folder of frames or a URL; or uint8 frames (N, height, width, 3)."""
-
-BEST_CLASSES = 5
-NEAREST = 3
-
-
-@dataclass
-class Answer:
-    video: str
-    label: str | None = None
-    uncertain: bool = True
-    classes: list[dict[str, Any]] = field(default_factory=list)
-    """The best, each with its `label` and `score`."""
-    nearest: list[dict[str, Any]] = field(default_factory=list)
-    """The most similar references, each with its `video`, `label` and `similarity`."""
-    error: str | None = None
 
 
 class VideoClassifier:
@@ -68,10 +53,12 @@ class VideoClassifier:
         else:
             if labels is None or not len(data) == len(labels) == len(labels if groups is None else groups):
                 raise RTWError("give one label, and one group if any, for each video")
-            together = [""] * len(data) if groups is None else list(map(str, groups))
+            names, together = _texts(labels), _texts([None] * len(data) if groups is None else groups)
+            if not all(names):
+                raise RTWError(f"video {names.index('')} has no label")
             if any(isinstance(video, np.ndarray) for video in data):
-                return self._fit_in_memory(data, list(map(str, labels)), together)
-            rows = (Row(f"video {at}", str(video), str(labels[at]), "", together[at]) for at, video in enumerate(data))
+                return self._fit_in_memory(data, names, together)
+            rows = (Row(f"video {at}", str(video), names[at], "", together[at]) for at, video in enumerate(data))
             dataset = to_dataset("videos", to_manifest("videos", str(Path.cwd()), rows), self.settings)
         from rtw_tasks.model.fitting import fit_dataset
 
@@ -123,7 +110,9 @@ class VideoClassifier:
         """An answer for each video. That of an unreadable one has only its `error`."""
         classifier = self._classifier()
         return [
-            Answer(name, error=str(clip)) if isinstance(clip, BadVideoError) else self._answer(classifier, name, clip)
+            Answer(name, error=str(clip))
+            if isinstance(clip, BadVideoError)
+            else answer_for(name, clip, classifier, self.description)
             for name, clip in self._extract(videos)
         ]
 
@@ -131,12 +120,11 @@ class VideoClassifier:
         from rtw_tasks.model.explanation import Explanation, frame_weights
 
         classifier, (clip,) = self._classifier(), self.features([video])
-        answer = self._answer(classifier, _name(video, 0), clip)
+        answer = answer_for(_name(video, 0), clip, classifier, self.description)
         assert answer.label is not None
         references = (self.description.references[at] for at, _ in classifier.nearest(clip))
         return Explanation(
-            answer.label,
-            answer.uncertain,
+            answer,
             frame_weights(classifier, clip, self.description.classes.index(answer.label)),
             video if isinstance(video, np.ndarray) else clip_location(video),
             next((reference for reference in references if reference.label == answer.label), None),
@@ -161,21 +149,6 @@ class VideoClassifier:
         method = first_method(self.settings, resolve(self.settings.device, self.settings.precision))
         return Classifier(method, self._fitted.state)
 
-    def _answer(self, classifier: "Classifier", name: str, clip: Array) -> Answer:
-        from rtw_tasks.model.classifier import leads
-
-        scores, about = classifier.scores([clip]), self.description
-        best = np.argsort(-scores[0], kind="stable")[:BEST_CLASSES]
-        threshold = about.validation.threshold if about.validation else None
-        nearest = ((about.references[at], similarity) for at, similarity in classifier.nearest(clip)[:NEAREST])
-        return Answer(
-            name,
-            about.classes[best[0]],
-            threshold is None or bool(leads(scores)[0] < threshold),
-            [{"label": about.classes[at], "score": round(float(scores[0, at]), 4)} for at in best],
-            [{"video": near.id, "label": near.label, "similarity": round(value, 4)} for near, value in nearest],
-        )
-
     def _start(self, weights: bytes) -> "Extractor":
         from rtw_tasks.video.extractor import Extractor
 
@@ -185,9 +158,8 @@ class VideoClassifier:
     def _weights(self) -> bytes:
         if self._model is None:
             return find_weights(self.settings.backbone).read()
-        return (
-            self._model.weights or Weights(self.settings.backbone.name, None, self.description.weights_digest, 0).read()
-        )
+        pretrained = Weights(self.settings.backbone.name, None, self.description.weights_digest, 0)
+        return self._model.weights or pretrained.read()
 
     def _extract(self, videos: Iterable[Video]) -> Iterator[tuple[str, Array | BadVideoError]]:
         if isinstance(videos, str | Path) or (isinstance(videos, np.ndarray) and videos.ndim == 4):
@@ -199,6 +171,11 @@ class VideoClassifier:
         arrays = extractor.embedder.embed(from_array(v, extractor.request) for v in videos if isinstance(v, np.ndarray))
         for at, video in enumerate(videos):
             yield _name(video, at), next(arrays if isinstance(video, np.ndarray) else decoded)
+
+
+def _texts(values: Iterable[object]) -> list[str]:
+    """None and NaN are blank."""
+    return ["" if value is None or value != value else str(value) for value in values]
 
 
 def _name(video: Video, position: int) -> str:

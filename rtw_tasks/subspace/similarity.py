@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+_SPECTRA_AT_ONCE = 8192  # Bounds the solver's workspace.
+
 
 def overlaps(queries: Tensor, references: Tensor) -> Tensor:
     """YᵀX of every pair, as one matrix product: (Q, m, D), (P, m', D) -> (P, m', Q, m) in float32."""
@@ -23,13 +25,14 @@ def mean_squared_cosine(blocks: Tensor, n_angles: int) -> Tensor:
     """Over the r smallest canonical angles: (P, m', Q, m) -> (P, Q). A missing direction counts as zero."""
     if n_angles >= min(blocks.shape[1], blocks.shape[3]):  # All singular values: the Frobenius norm.
         return blocks.square().sum(1).sum(-1) / n_angles
-    pairs = blocks.transpose(1, 2)
-    return torch.linalg.eigvalsh(pairs.mT @ pairs)[..., -n_angles:].sum(-1) / n_angles
+    pairs = blocks.transpose(1, 2).flatten(0, 1).split(_SPECTRA_AT_ONCE)
+    sums = [torch.linalg.eigvalsh(some.mT @ some)[:, -n_angles:].sum(1) for some in pairs]
+    return torch.cat(sums).view(len(blocks), -1) / n_angles
 
 
 def tile_rows(device: torch.device) -> int:
     """Basis vectors on each side of one product: a CPU wants the result in cache, a GPU wants few large calls."""
-    return 2400 if device.type == "cpu" else 19_200
+    return 2400 if device.type == "cpu" else 9600
 
 
 def query_tiles(queries: Tensor) -> tuple[Tensor, ...]:

@@ -100,6 +100,12 @@ def test_a_failed_stage_fails_the_run_with_its_cause(prefect, folders, every_met
         )
 
 
+def test_a_store_that_would_vanish_with_the_run_is_refused(prefect, pristine, every_method):
+    with deployment_run(prefect, pristine, "store", every_method) as command:
+        command.finish(1)
+        assert "give an absolute path" in prefect.get(f"/flow_runs/{run_id(command)}").json()["state"]["message"]
+
+
 def test_cancelling_stops_the_ray_work(prefect, cluster, pristine, every_method, tmp_path):
     with deployment_run(
         prefect, pristine, tmp_path, [*every_method, SLOW, "cluster.checkpoint_seconds=0.1"]

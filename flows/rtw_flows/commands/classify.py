@@ -5,7 +5,8 @@ from dataclasses import asdict
 
 from rtw_tasks.datasets.listing import clips_in, list_files
 from rtw_tasks.errors import RTWError
-from rtw_tasks.model.video_classifier import Answer, VideoClassifier
+from rtw_tasks.model.answers import Answer
+from rtw_tasks.model.video_classifier import VideoClassifier
 from rtw_tasks.report.table import Table, print_table
 from rtw_tasks.video.reader import clip_location
 
@@ -39,7 +40,7 @@ def _row(answer: Answer) -> list[str]:
         return [answer.video, f"unreadable: {answer.error}", "", ""]
     return [
         answer.video,
-        f"{answer.label}{' (uncertain)' if answer.uncertain else ''}",
+        answer.verdict,
         "\n".join("{score:5.2f} {label}".format(**each) for each in answer.classes[:SHOWN]),
         "\n".join("{similarity:4.2f} {video} ({label})".format(**each) for each in answer.nearest),
     ]

@@ -12,4 +12,4 @@ def main(model: str, video: str, out: str) -> None:
     clip_location(video)
     explanation = classifier.explain(video)
     explanation.save(out)
-    print(f"{explanation.label}{' (uncertain)' if explanation.uncertain else ''}: {out}")
+    print(f"{explanation.answer.verdict}: {out}")
