@@ -3,6 +3,7 @@
 import logging
 import socket
 import tempfile
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -33,6 +34,7 @@ def run_group(function: Callable[[T], None], unit: T, slot: Slot, embedded: bool
 
         prepare_worker(slot)
         logging.getLogger("timm").setLevel(logging.WARNING)
+        warnings.filterwarnings("ignore", "Grad strides do not match")  # Said of the class token, to no purpose.
         _join_group("nccl" if slot.gpus else "gloo")
         function(unit)
         dist.barrier()
