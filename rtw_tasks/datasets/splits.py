@@ -62,7 +62,7 @@ def holdout(videos: list[Video], seed: int) -> tuple[list[Video], list[Video]]:
         wanted = {label: TEST_SHARE * sizes[label] - taken[label] for label in counts}
         nearer = sum(abs(wanted[label] - count) - abs(wanted[label]) for label, count in counts.items()) < 0
         keeps_one = all(taken[label] + count < sizes[label] for label, count in counts.items())
-        if keeps_one and (nearer or not test):
+        if nearer and keeps_one:
             taken += counts
             test += groups[name]
         else:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rtw_tasks.compute import Compute
 from rtw_tasks.datasets.loading import check_failures, copies_in_test
 from rtw_tasks.datasets.manifest import Video, examples
-from rtw_tasks.errors import BadVideoError, DamagedError, DecoderStalledError, StorageError
+from rtw_tasks.errors import BadVideoError, DecoderStalledError, StorageError
 from rtw_tasks.hashing import digest, hash_int
 from rtw_tasks.settings.schema import Settings
 from rtw_tasks.stages.held import held
@@ -66,7 +66,7 @@ def extract_features(run: Run, weights: Weights) -> Extracted:
         if shards:
             index = read_index(run.store, folder, run.settings.video.timeout)
         if present.keys() - index.keys():
-            raise DamagedError(f"features that were just written are not in {run.store.url}; can every node see it?")
+            raise StorageError(f"features that were just written are not in {run.store.url}; can every node see it?")
         extracted = _sort_out(folder, ordered, index)
     _account(run, extracted, train, test)
     return extracted

@@ -31,6 +31,11 @@ def test_a_holdout_is_stratified_and_barely_moves():
     assert len(before ^ after) <= 2
 
 
+def test_a_large_group_trains_whatever_the_seed():
+    everything = videos([(0, 1)] * 9 + [(0, 2)])
+    assert all(holdout(everything, seed)[1] == everything[9:] for seed in range(8))
+
+
 def test_fractions_are_nested_stratified_and_never_empty():
     dataset = Dataset("", "", ["c0", "c1"], videos([(0, None)] * 50 + [(1, None)] * 3), [], "", [])
     full, fifth, tenth = (training_videos(dataset, 0, fraction) for fraction in (1, 0.2, 0.1))

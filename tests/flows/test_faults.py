@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 
 import pandas as pd
@@ -128,6 +129,8 @@ def test_a_mistake_gets_one_line_before_any_server_starts(pristine, tmp_path, ca
 
 
 def test_an_unreachable_hub_gets_one_line(pristine, tmp_path):
-    hub = {"HF_ENDPOINT": "http://127.0.0.1:9", "HF_HOME": tmp_path / "hub", "HF_HUB_CACHE": tmp_path / "hub"}
-    (line,) = run("rtw", "extract", pristine, "--store", tmp_path, code=1, **hub).splitlines()
+    with socket.socket() as closed:  # Ours, and not listening.
+        closed.bind(("127.0.0.1", 0))
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "HF_HUB_CACHE": tmp_path / "hub"}
+        (line,) = run("rtw", "extract", pristine, "--store", tmp_path, code=1, **hub).splitlines()
     assert "cannot download timm/vit_base_patch16_224.augreg_in21k" in line
