@@ -50,7 +50,7 @@ def test_a_stored_score_is_the_papers(evaluate, pristine, store):
     evaluate(pristine, store, "methods=rtw", "seeds=3")
     rows = pd.read_parquet(next((store / "features").iterdir())).itertuples()
     clips = {row.video_id: np.frombuffer(row.features, np.float16).reshape(row.n_frames, row.width) for row in rows}
-    for (_, fraction, seed, pool, k, query), row in predictions(store).iterrows():
+    for (_, fraction, seed, pool, k, _, query), row in predictions(store).iterrows():
         names = sorted((n for n in clips if n.startswith(f"train/{row.predicted}/")), key=lambda n: hash_int(seed, n))
         references, keys = [clips[name] for name in names], [hash_int(name) for name in names]
         cell, rtw = Cell(round(3 * fraction), pool, k), reference.method("rtw", seed=seed)

@@ -23,6 +23,10 @@ def finished_work(store):
     return {path: path.stat().st_mtime_ns for kind in WORK for path in store.glob(f"{kind}/*/[!.]*")}
 
 
+def written(store, kinds):
+    return {path for kind in kinds for pattern in ("[!.]*.*", "*/[!.]*.*") for path in store.glob(f"{kind}/{pattern}")}
+
+
 def allowed(*command):
     if not shutil.which(command[0]) or subprocess.run(command, capture_output=True).returncode:
         pytest.skip(f"`{' '.join(map(str, command))}` is not possible here")
@@ -32,12 +36,12 @@ def test_a_run_killed_in_each_stage_continues(evaluate, every_method, pristine, 
     store, kept, ended = tmp_path / "store", {}, []
     signs = ("features", "features", "subspaces", "checkpoints", "scores", "patterns", "figures")
     try:
-        for number, sign in enumerate(signs):
+        for number in range(len(signs)):
+            before = written(store, signs[number:])  # Later ones too, in case the last kill came after this stage.
             ended.append(
                 command := Command("rtw", "evaluate", pristine, "--store", store, *sets(*every_method, *LONGER))
             )
-            before = set(store.glob(f"{sign}/**/[!.]*.*"))
-            wait_for(lambda: set(store.glob(f"{sign}/**/[!.]*.*")) - before or command.process.poll())  # noqa: B023
+            wait_for(lambda: written(store, signs[number:]) - before or command.process.poll())  # noqa: B023
             if number == 0:
                 command.interrupt()
                 assert "interrupted" in command.finish(130)

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import safetensors.torch
 import torch
@@ -31,9 +32,9 @@ def test_two_workers_match_one_also_after_a_kill(evaluate, every_method, pristin
     overrides = (*TUNING, "finetune.workers=2", "cluster.checkpoint_seconds=0.01")
     with Command("rtw", "evaluate", pristine, "--store", two, *sets(*every_method, *overrides)) as command:
         wait_for(lambda: any(two.glob("checkpoints/*/latest*")) or command.process.poll())
-        sockets = [
-            at.laddr.ip for process in command.family() for at in process.net_connections() if at.status == "LISTEN"
-        ]
+        pids = {process.pid for process in command.freeze()}
+        sockets = [at.laddr.ip for at in psutil.net_connections() if at.pid in pids and at.status == "LISTEN"]
+        assert sockets
         assert set(sockets) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     assert not any(two.glob("weights/*"))
     evaluate(pristine, two, *overrides)

@@ -16,7 +16,7 @@ import psutil
 
 from tests.support.environment import CLEAN
 
-CELL = ["method", "fraction", "seed", "videos_per_subspace", "top_k", "video_id"]
+CELL = ["method", "fraction", "seed", "videos_per_subspace", "top_k", "n_samples", "video_id"]
 
 
 def sets(*overrides):
@@ -104,6 +104,13 @@ class Command:
                 ) and process.status() != psutil.STATUS_ZOMBIE:
                     alive.append(process)
         return alive
+
+    def freeze(self):
+        """Stops it where it is. Returns its processes."""
+        for process in (family := self.family()):
+            with suppress(psutil.Error):
+                process.suspend()
+        return family
 
     def interrupt(self):
         os.killpg(self.process.pid, signal.SIGINT)  # As a terminal does.
