@@ -35,7 +35,7 @@ def run_group(function: Callable[[T], None], unit: T, slot: Slot, embedded: bool
         prepare_worker(slot)
         logging.getLogger("timm").setLevel(logging.WARNING)
         warnings.filterwarnings("ignore", "Grad strides do not match")  # Said of the class token, to no purpose.
-        _join_group("nccl" if slot.gpus else "gloo")
+        _join_group("nccl" if slot.gpus else "gloo", embedded)
         function(unit)
         dist.barrier()
         dist.destroy_process_group()
@@ -59,14 +59,18 @@ def run_group(function: Callable[[T], None], unit: T, slot: Slot, embedded: bool
         raise next((cause for cause in causes if isinstance(cause, RTWError)), error) from None
 
 
-def _join_group(backend: str) -> None:
-    """As TorchTrainer does, but listening on the node's own address and not on every interface."""
+def _join_group(backend: str, embedded: bool) -> None:
+    """As TorchTrainer does, except that it would listen on every interface."""
     import torch.distributed as dist
 
     context = ray.train.get_context()
     rank, size = context.get_world_rank(), context.get_world_size()
-    listener = socket.create_server((ray.util.get_node_ip_address(), 0)) if rank == 0 else None
-    host, port = broadcast_from_rank_zero(listener.getsockname() if listener else None)
-    descriptor = listener.detach() if listener else None
-    store = dist.TCPStore(host, port, size, is_master=rank == 0, master_listen_fd=descriptor)
+    store: dist.Store
+    if embedded:  # Through a file, as even on loopback a TCP store asks the name server about its peers.
+        store = dist.FileStore(broadcast_from_rank_zero(tempfile.mkstemp()[1] if rank == 0 else None), size)
+    else:
+        listener = socket.create_server((ray.util.get_node_ip_address(), 0)) if rank == 0 else None
+        host, port = broadcast_from_rank_zero(listener.getsockname() if listener else None)
+        descriptor = listener.detach() if listener else None
+        store = dist.TCPStore(host, port, size, is_master=rank == 0, master_listen_fd=descriptor)
     dist.init_process_group(backend, store=store, rank=rank, world_size=size)

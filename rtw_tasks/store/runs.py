@@ -90,5 +90,5 @@ class RunRecord(BaseModel):
 
     def fail(self, store: Store, error: str) -> None:
         self.status, self.error = "failed", error
-        with suppress(RTWError, FileNotFoundError):  # The store itself may be what failed.
+        with suppress(RTWError):  # The store itself may be what failed.
             self.save(store)

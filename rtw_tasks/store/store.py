@@ -27,7 +27,7 @@ class Store:
         store._check_version()
         try:
             store.write(_MARKER, f"{VERSION}\n".encode())
-        except (StorageError, FileNotFoundError) as error:
+        except StorageError as error:
             reason = str(error).rpartition(f"{_MARKER}: ")[2]
             raise RTWError(f"cannot write to the store {store.url}: {reason}") from None
         return store
@@ -111,4 +111,18 @@ def write_atomically(location: str, data: bytes | IO[bytes]) -> None:
         finally:
             draft.unlink(missing_ok=True)
 
-    files.attempt(location, write)
+    try:
+        files.attempt(location, write)
+    except FileNotFoundError:
+        raise StorageError(f"{location}: its bucket or folder does not exist and cannot be made") from None
+
+
+def check_writable(location: str) -> None:
+    """Before long work whose result goes there."""
+    folder, _, name = location.rpartition("/")
+    probe = f".{uuid.uuid4().hex}"
+    try:
+        write_atomically(f"{folder}/{probe}", b"")
+    except StorageError as error:
+        raise StorageError(str(error).replace(probe, name)) from None
+    Store(folder).remove(probe)

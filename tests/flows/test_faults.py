@@ -105,10 +105,12 @@ def test_an_embedded_run_stays_on_loopback(every_method, pristine, tmp_path):
         tmp_path / "calls",
     )
     isolated = ("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *tracing)
-    assert "Table 2" in run(*isolated, "rtw", "evaluate", pristine, "--store", tmp_path / "store", *sets(*every_method))
+    overrides = sets(*every_method, "finetune={protocol: once, epochs: 1, batch_size: 4}")
+    assert "Table 2" in run(*isolated, "rtw", "evaluate", pristine, "--store", tmp_path / "store", *overrides)
     calls = (tmp_path / "calls").read_text()
     connected = re.findall(r'connect\(.*?inet_(?:addr|pton)\([^"]*"([^"]+)"', calls)
     listened = re.findall(r"listen\(\d+<TCP(?:v6)?:\[\[?([^\]]+)\]?:\d+\]", calls)
+    assert "htons(53)" not in calls  # A name server may itself be on loopback.
     assert connected
     assert listened
     assert {*connected, *listened} <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}

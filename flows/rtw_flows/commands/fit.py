@@ -2,11 +2,13 @@
 
 from rtw_tasks.model.file import check_target
 from rtw_tasks.model.video_classifier import VideoClassifier
+from rtw_tasks.store.store import check_writable
 
 
 def main(data: str, out: str, store: str | None, config: str, overrides: list[str]) -> None:
     classifier = VideoClassifier(config, overrides, store)
     location = check_target(out)
+    check_writable(location)
     classifier.fit(data).save(location)
     about = classifier.description
     print(f"{classifier.settings.methods[0]} on {len(about.references):,} clips of {len(about.classes):,} classes.")
