@@ -1,5 +1,6 @@
 """Array types and index helpers that the mathematics, the decoders and the store share."""
 
+import json
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -27,6 +28,12 @@ class Checkpoints(Protocol):
 def evenly_spaced(count: int, most: int | None) -> NDArray[np.int64]:
     """At most `most` of `count` indices, from the first to the last."""
     return np.linspace(0, count - 1, min(count, most or count)).round().astype(np.int64)
+
+
+def safetensors_header(data: bytes) -> tuple[Any, int]:
+    """The header of a safetensors file from its first bytes, and where its arrays start."""
+    start = 8 + int.from_bytes(data[:8], "little")
+    return json.loads(data[8:start]), start
 
 
 def blocks(count: int, size: int) -> list[slice]:

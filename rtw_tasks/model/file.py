@@ -1,6 +1,5 @@
 """MODEL: one safetensors file, with a description as JSON and no pickle."""
 
-import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from rtw_tasks import files
-from rtw_tasks.arrays import Arrays
+from rtw_tasks.arrays import Arrays, safetensors_header
 from rtw_tasks.errors import RTWError
 from rtw_tasks.store.arrays import pack, unpack
 from rtw_tasks.store.store import write_atomically
@@ -61,7 +60,7 @@ class ModelFile(NamedTuple):
 
 def _version(data: bytes) -> int | None:
     try:
-        return int(json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"][_MAGIC])
+        return int(safetensors_header(data)[0]["__metadata__"][_MAGIC])
     except (ValueError, KeyError, TypeError):
         return None
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from rtw_tasks.arrays import blocks
 from rtw_tasks.compute import Compute
 from rtw_tasks.datasets.loading import check_failures, copies_in_test
 from rtw_tasks.datasets.manifest import Video, examples
@@ -59,8 +60,8 @@ def extract_features(run: Run, weights: Weights) -> Extracted:
         missing = [video for key, video in present.items() if key not in index]
         size = _shard_size(run, len(missing))
         shards = [
-            Shard(run.store, folder, missing[at : at + size], weights, run.settings, run.workers.compute)
-            for at in range(0, len(missing), size)
+            Shard(run.store, folder, missing[some], weights, run.settings, run.workers.compute)
+            for some in blocks(len(missing), size)
         ]
         run.work("extract", extract_shard, shards, lambda shard: len(shard.videos), len(present))
         if shards:

@@ -12,7 +12,7 @@ from rtw_tasks.hashing import digest
 from rtw_tasks.settings.schema import Settings
 from rtw_tasks.stages.run import Run
 from rtw_tasks.store.arrays import SUFFIX, StoredCheckpoints
-from rtw_tasks.store.store import VERSION, Store
+from rtw_tasks.store.store import METADATA, VERSION, Store
 from rtw_tasks.video.weights import Weights, find_weights
 
 
@@ -83,7 +83,7 @@ def tune(unit: Tuning) -> None:
     if tuned and not files.exists(unit.store.location(unit.path)):  # An overlapping run may be using its own by now.
         state, losses = tuned
         metadata = {
-            "rtw_store_version": str(VERSION),
+            **METADATA,
             "backbone_fraction": str(unit.fraction),
             "losses": json.dumps([round(loss, 4) for loss in losses]),
         }

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from rtw_tasks import files
 from rtw_tasks.arrays import Arrays
 from rtw_tasks.errors import DamagedError
-from rtw_tasks.store.store import VERSION, Store
+from rtw_tasks.store.store import METADATA, Store
 
 SUFFIX = ".safetensors"
 
@@ -38,7 +38,7 @@ def unpack(data: bytes) -> Arrays | None:
 
 
 def write_arrays(store: Store, path: str, arrays: Arrays) -> None:
-    store.write(path, pack(arrays, {"rtw_store_version": str(VERSION)}))
+    store.write(path, pack(arrays, METADATA))
 
 
 def read_arrays(store: Store, path: str) -> Arrays:
@@ -78,11 +78,15 @@ class StoredCheckpoints(NamedTuple):
     def folder(self) -> str:
         return f"checkpoints/{self.key}"
 
+    @property
+    def _path(self) -> str:
+        return f"{self.folder}/latest{SUFFIX}"
+
     def load(self) -> Arrays | None:
-        return read_if_whole(self.store, f"{self.folder}/latest{SUFFIX}")
+        return read_if_whole(self.store, self._path)
 
     def save(self, state: Arrays) -> None:
-        write_arrays(self.store, f"{self.folder}/latest{SUFFIX}", state)
+        write_arrays(self.store, self._path, state)
 
     def clear(self) -> None:
-        self.store.remove(f"{self.folder}/latest{SUFFIX}")
+        self.store.remove(self._path)

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rtw_tasks import files
-from rtw_tasks.arrays import Array
+from rtw_tasks.arrays import Array, blocks
 from rtw_tasks.errors import DamagedError, StorageError
 from rtw_tasks.hashing import digest_bytes
-from rtw_tasks.store.store import VERSION, Store
+from rtw_tasks.store.store import METADATA, Store
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ SCHEMA = pa.schema(
         "timeout": pa.float64(),
         "features": pa.binary(),
     },
-    metadata={"rtw_store_version": str(VERSION)},
+    metadata=METADATA,
 )
 
 
@@ -127,8 +127,8 @@ class Features(Sequence[Array]):
             wanted[clip.shard][clip.row // ROW_GROUP].append(position)
         for shard, positions in wanted.items():
             groups = sorted(positions)
-            for start in range(0, len(groups), GROUPS_AT_ONCE):
-                some = groups[start : start + GROUPS_AT_ONCE]
+            for block in blocks(len(groups), GROUPS_AT_ONCE):
+                some = groups[block]
                 table = self._read_groups(store, shard, some)
                 for slot, group in enumerate(some):
                     for position in positions[group]:

@@ -13,6 +13,8 @@ from rtw_tasks import files
 from rtw_tasks.errors import DamagedError, RTWError, StorageError
 
 VERSION = 1
+METADATA = {"rtw_store_version": str(VERSION)}
+"""What every Parquet and safetensors file of the store carries."""
 _MARKER = "rtw-store-version"
 
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from rtw_tasks import files
 from rtw_tasks.errors import RTWError
 from rtw_tasks.store.runs import run_ids
-from rtw_tasks.store.store import VERSION, Store
+from rtw_tasks.store.store import METADATA, Store
 
 RTW_COLUMNS = ["frames_per_sample", "n_samples", "subspace_dim", "n_angles", "top_k", "videos_per_subspace"]
 _RUN = dict.fromkeys(("run_id", "tag", "config_hash", "dataset", "test_split", "backbone"), pa.string())
@@ -48,7 +48,7 @@ _COLUMNS = {
         **dict.fromkeys(("cosine", "cosine_chance", "cosine_signed", "pearson", "pearson_chance"), pa.float64()),
     },
 }
-SCHEMAS = {name: pa.schema(columns, metadata={"rtw_store_version": str(VERSION)}) for name, columns in _COLUMNS.items()}
+SCHEMAS = {name: pa.schema(columns, metadata=METADATA) for name, columns in _COLUMNS.items()}
 
 
 def write_table(store: Store, table: str, run_id: str, parts: Iterable[pa.Table]) -> None:

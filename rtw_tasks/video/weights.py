@@ -1,6 +1,5 @@
 """Finding a backbone's weights, and naming them by their content."""
 
-import json
 import logging
 import re
 from difflib import get_close_matches
@@ -10,6 +9,7 @@ from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, t
 from huggingface_hub.errors import HFValidationError
 
 from rtw_tasks import files
+from rtw_tasks.arrays import safetensors_header
 from rtw_tasks.errors import RTWError, first_line
 from rtw_tasks.hashing import digest_bytes
 from rtw_tasks.settings.schema import BackboneSettings
@@ -36,10 +36,9 @@ def find_weights(backbone: BackboneSettings) -> Weights:
     checkpoint = files.absolute(backbone.checkpoint) if backbone.checkpoint else None
     data = _read(backbone.name, checkpoint)
     try:
-        size = int.from_bytes(data[:8], "little")
-        header = json.loads(data[8 : 8 + size])
+        header, start = safetensors_header(data)
         metadata = header.pop("__metadata__", None) or {}
-        whole = len(data) == 8 + size + max(entry["data_offsets"][1] for entry in header.values())
+        whole = len(data) == start + max(entry["data_offsets"][1] for entry in header.values())
     except (ValueError, TypeError, KeyError, AttributeError):
         whole = False
     if not whole:
