@@ -18,7 +18,7 @@ class VJepa(FrameEncoder):
     """A V-JEPA 2 model on the Hugging Face hub."""
     checkpoint: str | None = None
     """A folder with `config.json` and `model.safetensors`, to use in place of the hub's."""
-    image_size: Annotated[Count, Field(le=1024, multiple_of=16)] = 224
+    image_size: Annotated[Count, Field(le=1024, multiple_of=16)] = 208
     """Side of the pictures. Time grows a little faster than its square."""
     recording_size: Annotated[Count, Field(le=1024, multiple_of=16)] = 128
     """The same for long recordings, which have many more frames."""

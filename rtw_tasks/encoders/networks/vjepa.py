@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import transformers
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, layer_norm
+from torch.nn.functional import avg_pool2d, layer_norm
 
 from rtw_tasks.arrays import Array
 from rtw_tasks.compute import Compute
@@ -104,7 +104,11 @@ class VJepaNetwork:
     def _on_a_grid(self, tokens: Tensor) -> Tensor:
         """Each step's mean token in each quarter of the picture. Channels are averaged in fours, to keep the width."""
         normal = layer_norm(tokens, tokens.shape[-1:]).view(-1, *self._grid[1:], tokens.shape[-1])
-        cells = adaptive_avg_pool2d(normal.permute(0, 3, 1, 2), GRID).permute(0, 2, 3, 1)
+        side = self._grid[1]
+        if side == 1:
+            normal, side = normal.expand(-1, GRID, GRID, -1), GRID
+        # The quarters of an odd side share its middle row. Adaptive pooling would do the same, but not on Apple GPUs.
+        cells = avg_pool2d(normal.permute(0, 3, 1, 2), (side + 1) // 2, stride=side // 2).permute(0, 2, 3, 1)
         return cells.reshape(len(tokens), self._grid[0], -1, GRID**2).mean(-1)
 
     def _pooled(self, tokens: Tensor) -> Tensor:
