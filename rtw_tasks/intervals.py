@@ -6,14 +6,15 @@ import numpy as np
 
 from rtw_tasks.arrays import Array
 
-_Z = 1.96
+Z = 1.96
+"""Standard errors to each side of a 95% interval."""
 
 
 def wilson(percent: float, count: int) -> tuple[float, float]:
     """The 95% interval, in percent, of an accuracy measured on `count` clips."""
-    share, shrink = percent / 100, 1 + _Z**2 / count
-    centre = (share + _Z**2 / (2 * count)) / shrink
-    half = _Z * math.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2)) / shrink
+    share, shrink = percent / 100, 1 + Z**2 / count
+    centre = (share + Z**2 / (2 * count)) / shrink
+    half = Z * math.sqrt(share * (1 - share) / count + Z**2 / (4 * count**2)) / shrink
     return max(0, 100 * (centre - half)), min(100, 100 * (centre + half))
 
 

@@ -12,6 +12,7 @@ from rtw_flows.request import check_experiment
 from rtw_tasks import files
 from rtw_tasks.compute import Compute, resolve
 from rtw_tasks.encoders.base import Encoder
+from rtw_tasks.encoders.hub import NotDownloadedError
 from rtw_tasks.errors import RTWError
 from rtw_tasks.pipeline.dry_run import MissingWork, ReadOnlyStore, dry_run
 from rtw_tasks.pipeline.estimates import NOT_DOWNLOADED
@@ -49,9 +50,7 @@ def _with_weights_at_hand(encoder: Encoder) -> Encoder:
     was_offline, hub_constants.HF_HUB_OFFLINE = hub_constants.HF_HUB_OFFLINE, True
     try:
         return encoder.with_weights()
-    except RTWError as error:
-        if "HF_HUB_OFFLINE" not in str(error):
-            raise
+    except NotDownloadedError:
         return encoder.with_weights(NOT_DOWNLOADED)
     finally:
         hub_constants.HF_HUB_OFFLINE = was_offline

@@ -2,11 +2,9 @@
 
 import posixpath
 from collections.abc import Iterable
-from io import BytesIO
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from rtw_tasks import files
 from rtw_tasks.api.answers import Answer
@@ -14,7 +12,7 @@ from rtw_tasks.api.correctable import path_from, refuse_corrected, write_correct
 from rtw_tasks.api.outputs import prepare_output
 from rtw_tasks.api.testing import Answered
 from rtw_tasks.clips import Clip
-from rtw_tasks.report.sheets import to_csv
+from rtw_tasks.report.sheets import to_file
 from rtw_tasks.store.store import Store
 
 SUFFIXES = (".csv", ".parquet")
@@ -42,7 +40,7 @@ class AnswerSheet:
     def __init__(self, out: str, inputs: Iterable[str], store: Store) -> None:
         """Refuses what could not be written. `inputs` are locations."""
         self.location = prepare_output("--out", out, SUFFIXES, inputs)
-        self._store, self._is_csv = store, out.lower().endswith(".csv")
+        self._store, self._name = store, out
         refuse_corrected(store, self.location, "classify")
 
     def write(self, answered: Answered) -> None:
@@ -57,8 +55,7 @@ class AnswerSheet:
             columns |= _COLUMNS_WITH_LABELS
             for row, label, counted in zip(rows, answered.labels, answered.counted, strict=True):
                 row.update(true_label=label, counted=counted)
-        content = _as_csv(columns, rows) if self._is_csv else _as_parquet(columns, rows)
-        write_correctable(self._store, self.location, content, "classify")
+        write_correctable(self._store, self.location, to_file(self._name, columns, rows), "classify")
 
     def _clip_cells(self, clip: Clip | None) -> Row:
         """Nothing for a clip that was not found, which keeps the name that it was given."""
@@ -85,18 +82,3 @@ def _answer_cells(answer: Answer) -> Row:
         "nearest_similarity": nearest.get("similarity"),
         "note": answer.note,
     }
-
-
-def _as_csv(columns: dict[str, pa.DataType], rows: list[Row]) -> bytes:
-    return to_csv(list(columns), ([row.get(name) for name in columns] for row in rows))
-
-
-def _as_parquet(columns: dict[str, pa.DataType], rows: list[Row]) -> bytes:
-    records = [{name: _storable(cell) for name, cell in row.items()} for row in rows]
-    pq.write_table(pa.Table.from_pylist(records, pa.schema(columns)), content := BytesIO())
-    return content.getvalue()
-
-
-def _storable(cell: object) -> object:
-    """A file's name need not be valid Unicode, and Parquet's text must."""
-    return cell.encode(errors="backslashreplace").decode() if isinstance(cell, str) else cell

@@ -8,8 +8,7 @@ import numpy as np
 
 from rtw_tasks.api.novelty import Novelty
 from rtw_tasks.arrays import Array, Arrays, blocks, evenly_spaced
-from rtw_tasks.hashing import shuffled
-from rtw_tasks.methods.base import Method, Part, Trial
+from rtw_tasks.methods.base import Method, Part, Trial, members_in_order
 from rtw_tasks.records import Record
 from rtw_tasks.streams import Features, References, Sequences
 
@@ -63,13 +62,10 @@ class Classifier:
     @classmethod
     def fit(cls, method: Method, references: References) -> Self:
         references = references._replace(features=references.features.only(method.inputs))
-        features, labels, _ = references
-        members: list[list[int]] = [[] for _ in range(labels.max() + 1)]
-        for position in shuffled(range(len(labels)), method.seed, lambda position: features.ids[position]):
-            members[labels[position]].append(position)
-        parts = method.divide([Trial(method, members)])
+        parts = method.divide([Trial(method, members_in_order(references, method.seed))])
         states = [method.fit_part(references.subset(part.members), part.cells) for part in parts]
-        return cls(method, parts, states, features if method.keeps_references else None, method.temperature(states[0]))
+        kept = references.features if method.keeps_references else None
+        return cls(method, parts, states, kept, method.temperature(states[0]))
 
     def scores(self, queries: Features) -> Array:
         """(Q, classes)."""
@@ -79,13 +75,17 @@ class Classifier:
         """Each query is encoded once, for both its scores and its similarities."""
         scores, rows = [], []
         for encoded in self._encoded(queries):
-            scores.append(self._score(encoded))
-            positions, columns = [], []
+            positions, part_scores, part_similarities = [], [], []
             for part, references, state in self._fitted_parts():
                 compared, similarities = self.method.compare_part(encoded, references, state)
+                own_scores = self.method.scores_from(state, similarities)
+                if own_scores is None:
+                    own_scores = self.method.score_part(encoded, references, state, part.cells)[0]
                 positions.append(np.array(part.members)[compared])
-                columns.append(similarities)
-            rows.append(np.concatenate(columns, axis=1))
+                part_scores.append(own_scores)
+                part_similarities.append(similarities)
+            scores.append(np.concatenate(part_scores, axis=1))
+            rows.append(np.concatenate(part_similarities, axis=1))
         return Comparison(np.concatenate(scores), np.concatenate(positions), np.concatenate(rows))
 
     def saved(self) -> SavedClassifier:

@@ -5,18 +5,17 @@ from collections import Counter
 from collections.abc import Sequence
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from rtw_tasks.api.batch import EVENT_COLUMNS
 from rtw_tasks.api.correctable import path_from, refuse_corrected, write_correctable
 from rtw_tasks.api.outputs import prepare_output
 from rtw_tasks.report.events import Examined
-from rtw_tasks.report.sheets import to_csv
+from rtw_tasks.report.sheets import to_file
 from rtw_tasks.report.subtitles import to_webvtt
 from rtw_tasks.store.store import Store, check_writable
 
 SUFFIXES = (".csv", ".parquet", ".vtt")
-SCHEMA = pa.schema({"video": pa.string()} | EVENT_COLUMNS)
+_COLUMNS = {"video": pa.string()} | EVENT_COLUMNS
 
 
 class EventFiles:
@@ -24,9 +23,9 @@ class EventFiles:
 
     def __init__(self, out: str, recordings: Sequence[str], inputs: Sequence[str], store: Store) -> None:
         """Refuses what could not be written. `recordings` and `inputs` are locations."""
-        self._store, self._suffix = store, out.lower().rpartition(".")[2]
+        self._store, self._name = store, out
         self._location = prepare_output("--out", out, SUFFIXES, inputs)
-        self._subtitles = _subtitle_locations(self._location, recordings) if self._suffix == "vtt" else {}
+        self._subtitles = _subtitle_locations(self._location, recordings) if out.lower().endswith(".vtt") else {}
         for target in self._subtitles.values() or [self._location]:
             refuse_corrected(store, target, "detect")
         for target in {posixpath.dirname(target): target for target in self._subtitles.values()}.values():
@@ -45,12 +44,12 @@ class EventFiles:
 
     def _table(self, recordings: Sequence[Examined]) -> bytes:
         folder = posixpath.dirname(self._location)
-        rows = [(path_from(folder, location), *event) for location, found, _ in recordings for event in found.events]
-        if self._suffix == "csv":
-            return to_csv(SCHEMA.names, rows)
-        table = pa.Table.from_pylist([dict(zip(SCHEMA.names, row, strict=True)) for row in rows], SCHEMA)
-        pq.write_table(table, sink := pa.BufferOutputStream())
-        return sink.getvalue().to_pybytes()
+        rows = [
+            {"video": path_from(folder, location)} | event._asdict()
+            for location, detection, _ in recordings
+            for event in detection.events
+        ]
+        return to_file(self._name, _COLUMNS, rows)
 
 
 def _subtitle_locations(out: str, recordings: Sequence[str]) -> dict[str, str]:

@@ -16,7 +16,7 @@ from rtw_tasks.settings.schema import Settings
 from rtw_tasks.video.reader import clip_location
 
 
-class Given(NamedTuple):
+class GivenClips(NamedTuple):
     """Either `videos` or `data`."""
 
     videos: Sequence[str] = ()
@@ -25,16 +25,18 @@ class Given(NamedTuple):
     """Why a folder's labels are not used."""
 
 
-def read_given(arguments: list[str], about: Description, settings: Settings) -> Given:
+def read_given(arguments: list[str], about: Description, settings: Settings) -> GivenClips:
     """A manifest is DATA, and so is a folder that is given alone and has a label that is one of the model's classes."""
     if manifests := [argument for argument in arguments if argument.lower().endswith(label_files.FORMATS)]:
         if len(arguments) > 1:
             raise RTWError(f"{files.redacted(manifests[0])} is no video; give a manifest by itself")
-        return Given(data=manifests[0])
+        return GivenClips(data=manifests[0])
     videos = [video for argument in arguments for video in _clips_within(argument)]
     folder = f"{arguments[0].rstrip('/')}/"
     holds_clips = videos[0].startswith(folder) and videos[0] != arguments[0]
-    return _read_folder(arguments[0], videos, about, settings) if len(arguments) == 1 and holds_clips else Given(videos)
+    if len(arguments) == 1 and holds_clips:
+        return _read_folder(arguments[0], videos, about, settings)
+    return GivenClips(videos)
 
 
 def clip_of(video: str) -> Clip | None:
@@ -55,13 +57,13 @@ def _clips_within(video: str) -> list[str]:
     return [video]
 
 
-def _read_folder(folder: str, videos: list[str], about: Description, settings: Settings) -> Given:
+def _read_folder(folder: str, videos: list[str], about: Description, settings: Settings) -> GivenClips:
     try:
         _, manifest = load_manifest(folder, settings)
     except RTWError as error:
-        return Given(videos, note=f"Every clip is answered, and no labels are used: {error}")
+        return GivenClips(videos, note=f"Every clip is answered, and no labels are used: {error}")
     labels = {entry.label for entry in manifest.entries if entry.label}
     if labels.isdisjoint(about.classes):
         note = f"No accuracy is measured, as the model has none of the classes {examples(labels)}." if labels else None
-        return Given(videos, note=note)
-    return Given(data=folder)
+        return GivenClips(videos, note=note)
+    return GivenClips(data=folder)

@@ -20,7 +20,7 @@ _NO_VIDEOS = "the folder holds no videos"
 
 
 @dataclass
-class Given:
+class GivenRecordings:
     """Everything is by the recording's location."""
 
     files: dict[str, Entry] = field(default_factory=dict)
@@ -40,9 +40,9 @@ class Given:
         self.files.setdefault(location, Entry(name, Clip(location), key))
 
 
-def gather(videos: Sequence[str], settings: Settings, is_uncorrected: Callable[[str], bool]) -> Given:
+def gather(videos: Sequence[str], settings: Settings, is_uncorrected: Callable[[str], bool]) -> GivenRecordings:
     """`is_uncorrected` tells a model's own events, which are no labels where they are merely found in a folder."""
-    given, single_files = Given(), []
+    given, single_files = GivenRecordings(), []
     for video in videos:
         location = files.absolute(video, keep_link=True)
         if location.lower().endswith(label_files.FORMATS):
@@ -70,7 +70,7 @@ def recordings_of(videos: Sequence[Video]) -> tuple[list[Entry], dict[str, str]]
     """Each file, with a folder's videos in its place, and by location why some cannot be read. No labels are read."""
     recordings, errors = [], {}
     for entry in entries_of(videos):
-        in_folder = Given()
+        in_folder = GivenRecordings()
         try:
             is_folder = entry.key is None and not (source := Source(entry.id)).is_file
             if is_folder and not _add_videos(in_folder, entry.id, source):
@@ -82,7 +82,7 @@ def recordings_of(videos: Sequence[Video]) -> tuple[list[Entry], dict[str, str]]
     return recordings, errors
 
 
-def _add_videos(given: Given, name: str, folder: Source) -> bool:
+def _add_videos(given: GivenRecordings, name: str, folder: Source) -> bool:
     """All that the folder holds, also those that its labels leave out. Returns whether there are any."""
     paths = sorted(path for path in folder.tree if path.lower().endswith(VIDEO_SUFFIXES))
     for path in paths:
@@ -97,7 +97,7 @@ def _add_videos(given: Given, name: str, folder: Source) -> bool:
 
 
 def _add_labels(
-    given: Given, name: str, folder: Source, settings: Settings, is_uncorrected: Callable[[str], bool]
+    given: GivenRecordings, name: str, folder: Source, settings: Settings, is_uncorrected: Callable[[str], bool]
 ) -> bool:
     """Returns whether the folder has labelled time ranges. The events do not depend on them, so faults are notes."""
     try:
@@ -117,7 +117,7 @@ def _add_labels(
     return True
 
 
-def _add_manifest(given: Given, data: str, manifest: Manifest) -> None:
+def _add_manifest(given: GivenRecordings, data: str, manifest: Manifest) -> None:
     source = Source(data)
     folder_name = posixpath.dirname(data) if source.is_file else data
     given.label_files += [source.location, *(f"{source.folder}/{path}" for path in manifest.label_files)]

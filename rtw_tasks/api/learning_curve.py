@@ -8,10 +8,10 @@ import numpy as np
 from rtw_tasks.api.description import CurvePoint
 from rtw_tasks.api.validation import CrossValidation, HeldOut
 from rtw_tasks.arrays import Array
+from rtw_tasks.intervals import Z
 from rtw_tasks.streams import References
 
 SHARES = (1 / 8, 1 / 4, 1 / 2)
-_Z = 1.96
 
 
 def measure_curve(validation: CrossValidation, with_all: HeldOut) -> list[CurvePoint]:
@@ -58,4 +58,4 @@ def gain_interval(before: Array, after: Array, groups: Array) -> tuple[float, fl
     with_imagined = np.append(groups, groups.max() + np.array([1, 2]))
     spread = max(np.linalg.norm(deviations), np.linalg.norm(np.bincount(with_imagined, deviations)))
     error = float(spread) / len(changes)
-    return 100 * (changes.mean() - _Z * error), 100 * (changes.mean() + _Z * error)
+    return 100 * (changes.mean() - Z * error), 100 * (changes.mean() + Z * error)

@@ -52,7 +52,8 @@ class PredictUnit(NamedTuple):
 
 def classify_entries(run: Run, model: Model, shared: SharedModel, entries: Sequence[Entry]) -> list[Answer]:
     """An answer for each, which is named by its id."""
-    return classify_extracted(run, model, shared, entries, extract_entries(run, shared.encoders, entries))
+    extracted = extract_entries(run, shared.encoders, entries, forgiving=True)
+    return classify_extracted(run, model, shared, entries, extracted)
 
 
 def classify_extracted(
@@ -106,7 +107,7 @@ def detect_in_files(run: Run, model: Model, shared: SharedModel, files: Sequence
         raise RTWError(f"the model was fitted on {shared.encoders[0].suffixes[0]} files, so it cannot read recordings")
     if not model.detector:
         return list(_detect_in_windows(run, model, shared, files))
-    extracted = extract_entries(run, shared.encoders, files)
+    extracted = extract_entries(run, shared.encoders, files, forgiving=True)
     detections = [Detection(file.id, error=_failure(file, model, extracted)) for file in files]
     units = [
         PredictUnit(run.store, shared.source, run.workers.compute, extracted.clips([file]), [position])
@@ -132,7 +133,7 @@ def detect_events(unit: PredictUnit, worker: Worker) -> Detection:
 
 
 def _detect_in_windows(run: Run, model: Model, shared: SharedModel, files: Sequence[Entry]) -> Iterator[Detection]:
-    durations = find_durations(run, (file for file in files if file.key), None)
+    durations = find_durations(run, (file for file in files if file.key), None, forgiving=True)
     windows = {
         file: [file._replace(clip=clip) for clip in windows_of(file.location, duration, model.description.clip_seconds)]
         for file, duration in durations.items()

@@ -6,6 +6,7 @@ from rtw_tasks.api.answers import SURE
 from rtw_tasks.api.description import CurvePoint, Description, DetectionSummary, Validation
 from rtw_tasks.api.results import Judged, Results
 from rtw_tasks.datasets.manifest import examples
+from rtw_tasks.report.confusion import confused_pairs
 from rtw_tasks.report.events import MATCHING, tally_table
 from rtw_tasks.report.plurals import count_of
 from rtw_tasks.report.streams import stream_table
@@ -50,11 +51,7 @@ def print_confusions(results: Results) -> None:
 
 def confusion_table(results: Results, most: int = MOST_CONFUSIONS) -> Table:
     counted = {result.label: result.n_counted for result in results.classes}
-    rows = [
-        [label, taken_for, f"{count:,}", f"{count / counted[label]:.0%}"]
-        for (label, taken_for), count in results.confusions.most_common(most)
-    ]
-    return Table("confused", "Most confused", ["Class", "Taken for", "Clips", "Of its class"], rows, text_columns=2)
+    return confused_pairs("Most confused", results.confusions, counted, most)
 
 
 def doubted_labels(validation: Validation) -> list[Judged]:

@@ -2,7 +2,7 @@
 
 import math
 
-from rtw_tasks.api.given_recordings import Given
+from rtw_tasks.api.given_recordings import GivenRecordings
 from rtw_tasks.api.model import Model
 from rtw_tasks.api.prediction import detect_in_process
 from rtw_tasks.datasets.manifest import examples
@@ -16,7 +16,7 @@ from rtw_tasks.settings.schema import Settings
 from rtw_tasks.store.store import Store
 
 
-def survey(model: Model, settings: Settings, store: Store, given: Given) -> Survey:
+def survey(model: Model, settings: Settings, store: Store, given: GivenRecordings) -> Survey:
     found = detect_in_process(model, settings, model.encoders(settings), store, list(given.files.values()))
     detections = dict(zip(given.files, found, strict=True))
     for location, error in given.errors.items():
@@ -29,7 +29,7 @@ def survey(model: Model, settings: Settings, store: Store, given: Given) -> Surv
     return Survey(event_classes(model.description.classes), recordings, given.notes + notes)
 
 
-def _labels(given: Given, detections: dict[str, Detection]) -> tuple[dict[str, Labelled], list[str]]:
+def _labels(given: GivenRecordings, detections: dict[str, Detection]) -> tuple[dict[str, Labelled], list[str]]:
     """By location, with what was assumed of them. Labels that cannot be right are no reason to lose the events."""
     labels, notes = {}, []
     for location, distinct in given.ranges.items():

@@ -25,6 +25,7 @@ from rtw_tasks.encoders.extractor import Encoded, Extractor, Outcome, Source
 from rtw_tasks.errors import BadVideoError, RTWError
 from rtw_tasks.groups import as_texts, related_groups
 from rtw_tasks.pipeline.run import recorded_here
+from rtw_tasks.recordings import Detection
 from rtw_tasks.settings.loading import load_settings
 from rtw_tasks.store.store import Store
 from rtw_tasks.streams import Features
@@ -32,7 +33,6 @@ from rtw_tasks.video.reader import warn_of_notes
 
 if TYPE_CHECKING:
     from rtw_tasks.api.explanation import Explanation
-    from rtw_tasks.api.prediction import Detection
     from rtw_tasks.api.testing import Answered
 
 CLIPS_AT_ONCE = 64
@@ -163,7 +163,7 @@ class VideoClassifier:
         with recorded_here("classify", self.settings, dataset, Store.create_or_cached(self._store)) as run:
             return answer_and_count(run, model, self._current_encoders(), str(data))
 
-    def detect(self, videos: Iterable[str | Path]) -> list["Detection"]:
+    def detect(self, videos: Iterable[str | Path]) -> list[Detection]:
         """The events in each recording, also in those of a folder. The store keeps the features for later models."""
         from rtw_tasks.api.given_recordings import recordings_of
         from rtw_tasks.api.prediction import detect_in_process

@@ -33,22 +33,8 @@ _PAIRED_BOUNDS = (("from", "to"), ("in", "out"), ("first", "last"))
 BOUND_WORDS = {*_BOUNDS["start"], *_BOUNDS["end"], *(word for pair in _PAIRED_BOUNDS for word in pair)}
 UNIT_WORDS = {
     *("t", "time", "times", "timestamp", "timecode", "tc", "pts", "frame", "frames", "f", "idx", "index"),
-    *(
-        "s",
-        "sec",
-        "secs",
-        "second",
-        "seconds",
-        "ms",
-        "msec",
-        "millis",
-        "milliseconds",
-        "min",
-        "minutes",
-        "hh",
-        "mm",
-        "ss",
-    ),
+    *("s", "sec", "secs", "second", "seconds", "ms", "msec", "millis", "milliseconds"),
+    *("min", "minutes", "hh", "mm", "ss"),
 }
 _GLUED_BOUND = re.compile(r"(t|time|frame)?(start|begin|onset|end|stop|offset)(t|time|frame|secs?|ms|s)?")
 _TIME_WORDS = {

@@ -17,6 +17,10 @@ _WORTH_A_WORD_BYTES = 1_000_000
 _TOKEN = "set HF_TOKEN on every node"
 
 
+class NotDownloadedError(RTWError):
+    """A file is not in the cache, and the hub may not be asked."""
+
+
 def cached(repository: str, file: str, revision: str | None) -> Path | None:
     try:
         path = try_to_load_from_cache(repository, file, revision=revision)
@@ -45,7 +49,8 @@ def fetch(repository: str, file: str, revision: str | None, way_out: str) -> Pat
             cause = (error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else None) or error
         failure = f"cannot download {repository} from the Hugging Face hub"
         if reason := _lasting_reason(cause, file, revision):
-            raise RTWError(f"{failure}: {reason}, or {way_out}")
+            kind = NotDownloadedError if isinstance(cause, errors.OfflineModeIsEnabled) else RTWError
+            raise kind(f"{failure}: {reason}, or {way_out}")
         status = _status(cause)
         failure += f" (HTTP {status})" if status else f" ({first_line(cause)[:120]})"
         pause = next(pauses, None) if status or has_answered else None

@@ -18,6 +18,7 @@ from pydantic import Field
 from rtw_tasks.arrays import Array, Checkpoints
 from rtw_tasks.compute import Compute
 from rtw_tasks.errors import RTWError
+from rtw_tasks.hashing import shuffled
 from rtw_tasks.lazy import torch
 from rtw_tasks.records import Record
 from rtw_tasks.sequences import offset_and_spread
@@ -31,6 +32,14 @@ class Trial(NamedTuple):
     method: Method
     members: list[list[int]]
     """For each class, the positions of its references in the seed's order. A smaller fraction's are a prefix."""
+
+
+def members_in_order(references: References, seed: int) -> list[list[int]]:
+    """For each class, the positions of its references in the seed's order."""
+    members: list[list[int]] = [[] for _ in range(references.labels.max() + 1)]
+    for position in shuffled(range(len(references.labels)), seed, references.features.ids.__getitem__):
+        members[references.labels[position]].append(position)
+    return members
 
 
 class Cell(NamedTuple):
@@ -132,12 +141,20 @@ class Method(Section, ABC):
         """Memory for one encoded query."""
         return 4 * n_steps * width
 
+    def state_bytes(self, part: Part, widths: Sequence[int]) -> int:
+        """Roughly what a part's state takes in the store, for a dry run. `widths` are those of its `inputs`."""
+        return 0
+
     def temperature(self, state: Any) -> float | None:
         """What turns its scores into probabilities, where the fit has found that. Otherwise cross-validation does."""
         return None
 
     def summary(self, state: Any) -> FitSummary:
         return FitSummary()
+
+    def scores_from(self, state: Any, similarities: Array) -> Array | None:
+        """A part's (Q, classes), where they follow from what `compare_part` gave, which spares comparing twice."""
+        return None
 
     def fold_scorer(self, state: Any, references: References) -> FoldScorer | None:
         """For cross-validation, where the fit on all references offers a quicker way than fitting for each fold."""

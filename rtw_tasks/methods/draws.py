@@ -6,6 +6,7 @@ to compare the clips once and then look the similarities up.
 
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from rtw_tasks import maths
 from rtw_tasks.arrays import Array, blocks
 from rtw_tasks.hashing import shuffled
 from rtw_tasks.lazy import torch
-from rtw_tasks.methods.base import Cell, Method, Trial
+from rtw_tasks.methods.base import Cell, Method, Trial, members_in_order
 from rtw_tasks.methods.neighbours import Neighbours, pools_of
 from rtw_tasks.methods.rtw import RTW
 from rtw_tasks.methods.rtw_plus import RTWPlus, RTWPlusState
@@ -27,15 +28,26 @@ DrawScorer = Callable[[Array, Array], Array]
 """The positions of references and of queries -> scores (variants, Q, the references' classes in ascending order)."""
 
 
+def for_episodes(variants: Sequence[Method], clips: References, all_queries: Array, base_state: Any) -> DrawScorer:
+    """The quickest way that the method allows. Only `rtw_plus` takes a `base_state`: see `by_shared_kernels`."""
+    method = variants[0]
+    if isinstance(method, RTWPlus) and base_state:
+        return by_shared_kernels(method, base_state, clips)
+    unpooled = [variant for variant in variants if isinstance(variant, Neighbours) and variant.pool_size == 1]
+    if len(unpooled) == len(variants):
+        return by_looking_up(unpooled, clips, all_queries)
+    if isinstance(method, RTW) and grams_fit(method, clips):
+        return by_shared_grams([variant for variant in variants if isinstance(variant, RTW)], clips)
+    return by_fitting(variants, clips)
+
+
 def by_fitting(variants: Sequence[Method], clips: References) -> DrawScorer:
     """The variants differ only in `shared_parameters`. Each gives the scores that `rtw fit` would."""
     method = variants[0]
 
     def score(chosen: Array, queries: Array) -> Array:
         references = clips.subset(chosen)
-        members: list[list[int]] = [[] for _ in range(references.labels.max() + 1)]
-        for position in shuffled(range(len(chosen)), method.seed, lambda position: references.features.ids[position]):
-            members[references.labels[position]].append(position)
+        members = members_in_order(references, method.seed)
         parts = method.divide([Trial(variant, members) for variant in variants])
         own_clips = [references.subset(part.members) for part in parts]
         states = [method.fit_part(own, part.cells) for part, own in zip(parts, own_clips, strict=True)]

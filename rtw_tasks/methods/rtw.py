@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rtw_tasks import maths
 from rtw_tasks.arrays import Array, blocks
 from rtw_tasks.lazy import torch
 from rtw_tasks.memory import BlockSize
-from rtw_tasks.methods.neighbours import singles
+from rtw_tasks.methods.base import Part
+from rtw_tasks.methods.neighbours import pools_of, singles
 from rtw_tasks.methods.time_elastic import TimeElastic
 from rtw_tasks.records import Record
 from rtw_tasks.streams import Features, Sequences
@@ -41,6 +44,12 @@ class RTW(TimeElastic):
     def query_bytes(self, n_steps: float, width: int) -> float:
         te_width = self.frames_per_sample * width
         return self._rank * te_width * self.compute.product_dtype(te_width).itemsize
+
+    def state_bytes(self, part: Part, widths: Sequence[int]) -> int:
+        n_clips = len(part.members)
+        pooled_clips = n_clips + sum(size for size in pools_of(part.cells)[:, 1].tolist() if size > 1)
+        n_coefficients = pooled_clips * self.n_samples * self.subspace_dim
+        return 4 * n_coefficients + n_clips * self.n_samples * self.frames_per_sample
 
     @property
     def _rank(self) -> int:

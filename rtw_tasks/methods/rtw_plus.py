@@ -15,7 +15,7 @@ from rtw_tasks.arrays import Array
 from rtw_tasks.errors import RTWError
 from rtw_tasks.lazy import torch
 from rtw_tasks.memory import BlockSize
-from rtw_tasks.methods.base import FitSummary, FoldScorer, StreamShare
+from rtw_tasks.methods.base import FitSummary, FoldScorer, Part, StreamShare
 from rtw_tasks.methods.stepwise import Earlier, Step, Stepwise
 from rtw_tasks.methods.views import BLOCK, Landmarks, ViewRecipe
 from rtw_tasks.records import Record
@@ -94,6 +94,15 @@ class RTWPlus(Stepwise):
 
     def identity(self, *, fit_only: bool = False) -> list[Any]:
         return [*super().identity(fit_only=fit_only), self.recipe.model_dump()]
+
+    def state_bytes(self, part: Part, widths: Sequence[int]) -> int:
+        recipe, n_landmarks = self.recipe, min(len(part.members), self.landmarks)
+        total = 4 * n_landmarks * len(part.classes)
+        for stream, own_width in zip(self.inputs, widths, strict=True):
+            width = max(own_width, recipe.min_width)
+            vectors_a_clip = (stream.steps or recipe.steps) + recipe.motion_dim + 2 * recipe.path_dim
+            total += 2 * n_landmarks * vectors_a_clip * width + 4 * width**2
+        return total
 
     def temperature(self, state: RTWPlusState) -> float | None:
         return state.temperature
@@ -199,6 +208,9 @@ class RTWPlus(Stepwise):
     def compare(self, state: RTWPlusState, queries: Features) -> tuple[Array, Array]:
         by_block = self._against_landmarks(state.streams, queries)
         return state.positions, torch.cat([similarities.cpu() for _, similarities in by_block]).numpy()
+
+    def scores_from(self, state: RTWPlusState, similarities: Array) -> Array:
+        return (self.tensor(similarities) @ self.tensor(state.weights) + self.tensor(state.offsets)).cpu().numpy()
 
     def fold_scorer(self, state: RTWPlusState, references: References) -> FoldScorer | None:
         """The kernels use no label, so all folds can share them. Everything that does use labels is fitted anew."""

@@ -88,9 +88,8 @@ class Landmarks(Record):
             scales[name] = recipe.view_weights[name] / max(_MIN_SPREAD, spread)
             kernel = kernel + scales[name] * similarities
         total = sum(scales.values())
-        return cls(
-            viewer=viewer, views=stored, scales={n: scale / total for n, scale in scales.items()}
-        ), kernel / total
+        shares = {name: scale / total for name, scale in scales.items()}
+        return cls(viewer=viewer, views=stored, scales=shares), kernel / total
 
     def on_device(self, compute: Compute) -> dict[str, torch.Tensor]:
         dtype = compute.product_dtype(self.viewer.recipe.steps * len(self.viewer.mean))
@@ -104,6 +103,5 @@ class Landmarks(Record):
 
     def kernel(self, compute: Compute) -> torch.Tensor:
         views = self.on_device(compute)
-        return torch.stack([scale * maths.views.compare_among(views[name]) for name, scale in self.scales.items()]).sum(
-            0
-        )
+        scaled = [scale * maths.views.compare_among(views[name]) for name, scale in self.scales.items()]
+        return torch.stack(scaled).sum(0)

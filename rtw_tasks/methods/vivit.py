@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +12,7 @@ from pydantic import Field
 from rtw_tasks.arrays import Array, Checkpoints, evenly_spaced
 from rtw_tasks.lazy import torch
 from rtw_tasks.memory import BlockSize
-from rtw_tasks.methods.base import FitSummary
+from rtw_tasks.methods.base import FitSummary, Part
 from rtw_tasks.methods.fitted import Fitted
 from rtw_tasks.records import Record
 from rtw_tasks.settings.values import Count, Positive
@@ -85,6 +85,11 @@ class ViViT(Fitted, NetworkSettings):
             losses = train(network, batches, training, self.compute, checkpoints)
         weights = to_arrays(network.state_dict())
         return Trained(feature_width=feature_width, n_classes=n_classes, weights=weights, losses=losses.tolist())
+
+    def state_bytes(self, part: Part, widths: Sequence[int]) -> int:
+        width = self.width or widths[0]
+        weights_a_layer = 4 * width * self.heads * self.head_width + 8 * width**2
+        return 4 * (self.layers * weights_a_layer + width * (width + len(part.classes)))
 
     def summary(self, state: Trained) -> FitSummary:
         return FitSummary(losses=state.losses)

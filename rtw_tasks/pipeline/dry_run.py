@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import IO, Any, NamedTuple, NoReturn, TypeVar
+from typing import IO, NamedTuple, NoReturn, TypeVar
 
 from rtw_tasks.compute import Compute
 from rtw_tasks.datasets.manifest import Dataset, Entry
@@ -12,18 +12,14 @@ from rtw_tasks.encoders.backbone import Backbone
 from rtw_tasks.encoders.base import Encoder, Weights
 from rtw_tasks.hashing import digest
 from rtw_tasks.pipeline import estimates, keys
-from rtw_tasks.pipeline.evaluation import drawing_stages
+from rtw_tasks.pipeline.evaluation import planned_stages
 from rtw_tasks.pipeline.extraction import open_streams
 from rtw_tasks.pipeline.plan import Plan
 from rtw_tasks.pipeline.progress import Progress
 from rtw_tasks.pipeline.recordings import by_file, find_durations, refuse_late_times
 from rtw_tasks.pipeline.run import Run
-from rtw_tasks.pipeline.stages.attention import attention
-from rtw_tasks.pipeline.stages.detect import detect
 from rtw_tasks.pipeline.stages.extract import Extracted
 from rtw_tasks.pipeline.stages.finetune import Round, finetune, rounds
-from rtw_tasks.pipeline.stages.fit import build, train
-from rtw_tasks.pipeline.stages.score import score
 from rtw_tasks.pipeline.stored_features import stored_sequence
 from rtw_tasks.pipeline.workers import Task
 from rtw_tasks.recordings import pieces_of
@@ -117,12 +113,7 @@ def dry_run(
 def _count_round(run: _CountingRun, pretrained: list[Encoder], this_round: Round) -> None:
     extracted = _count_features(run, _count_tuning(run, pretrained, this_round), pretrained)
     plan = Plan(run, extracted, this_round.fractions, this_round.seeds)
-    stages: list[Callable[[Run, Plan], Any]] = [build, train, score]
-    if "vivit" in run.settings.methods:
-        stages.append(attention)
-    if run.dataset.has_ranges:
-        stages.append(lambda run, plan: detect(run, plan, this_round.fractions, this_round.seeds))
-    for stage in (*stages, *drawing_stages(run.settings, this_round).values()):
+    for stage in planned_stages(run, this_round).values():
         with suppress(_Counted):
             stage(run, plan)
     run.n_bytes.update(estimates.bytes_of_plan(run.store, plan))

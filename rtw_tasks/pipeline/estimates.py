@@ -12,11 +12,7 @@ from rtw_tasks.clips import Clip
 from rtw_tasks.compute import resolve
 from rtw_tasks.encoders.base import Encoder, Weights
 from rtw_tasks.hashing import shuffled
-from rtw_tasks.methods.neighbours import pools_of
-from rtw_tasks.methods.rtw import RTW
-from rtw_tasks.methods.rtw_plus import RTWPlus
-from rtw_tasks.methods.vivit import ViViT
-from rtw_tasks.pipeline.plan import Fit, Plan
+from rtw_tasks.pipeline.plan import Plan
 from rtw_tasks.recordings import PIECE_SECONDS, STEP_RATE
 from rtw_tasks.settings.loading import differing_settings
 from rtw_tasks.settings.sections import VideoSettings
@@ -97,7 +93,8 @@ def bytes_of_plan(store: Store, plan: Plan) -> Counter[str]:
         total["aggregate"] += _PREDICTION_BYTES * len(one_pass.rows) * len(plan.test)
         for fit in one_pass.fits:
             if fit.path:
-                sizes[fit.path] = fit.method.fit_stage, _state_bytes(fit)
+                widths = [rows[0].width for rows in fit.clips.rows.values()]
+                sizes[fit.path] = fit.method.fit_stage, fit.method.state_bytes(fit.part, widths)
             for bucket in one_pass.buckets:
                 n_scores = len(fit.part.trials) * len(bucket.clips) * len(fit.part.classes)
                 sizes[bucket.scores_path(fit)] = "score", 4 * n_scores
@@ -105,27 +102,6 @@ def bytes_of_plan(store: Store, plan: Plan) -> Counter[str]:
         stage, n_bytes = sizes[path]
         total[stage] += n_bytes
     return total
-
-
-def _state_bytes(fit: Fit) -> int:
-    """The large arrays of the built-in methods."""
-    method, widths = fit.method, [rows[0].width for rows in fit.clips.rows.values()]
-    if isinstance(method, RTW):
-        pooled_clips = len(fit.clips) + sum(size for size in pools_of(fit.part.cells)[:, 1].tolist() if size > 1)
-        coefficients = pooled_clips * method.n_samples * method.subspace_dim
-        return 4 * coefficients + len(fit.clips) * method.n_samples * method.frames_per_sample
-    if isinstance(method, RTWPlus):
-        recipe, n_landmarks, total = method.recipe, min(len(fit.clips), method.landmarks), 0
-        for stream, width in zip(method.inputs, widths, strict=True):
-            width = max(width, recipe.min_width)
-            vectors = (stream.steps or recipe.steps) + recipe.motion_dim + 2 * recipe.path_dim
-            total += 2 * n_landmarks * vectors * width + 4 * width**2
-        return total + 4 * n_landmarks * len(fit.part.classes)
-    if isinstance(method, ViViT):
-        width = method.width or widths[0]
-        layer = 4 * width * method.heads * method.head_width + 8 * width**2
-        return 4 * (method.layers * layer + width * (width + len(fit.part.classes)))
-    return 0
 
 
 def seconds(stage: str, planned: RunRecord, earlier: Sequence[RunRecord]) -> float | None:

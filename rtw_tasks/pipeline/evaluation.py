@@ -1,6 +1,7 @@
 """The stages of an evaluation, in their order."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from rtw_tasks.encoders.base import Encoder
@@ -15,12 +16,12 @@ from rtw_tasks.pipeline.stages.extract import Extracted, extract_features
 from rtw_tasks.pipeline.stages.finetune import Round, finetune, rounds
 from rtw_tasks.pipeline.stages.fit import build, train
 from rtw_tasks.pipeline.stages.score import score
-from rtw_tasks.settings.schema import Settings
 from rtw_tasks.store.arrays import scrub
 
 T = TypeVar("T")
 
 REPAIRS = 20
+_DRAWS = {"episodes": episodes, "splits": splits}
 
 
 class StageRunner(Protocol):
@@ -53,11 +54,18 @@ def extract(run: Run, encoders: list[Encoder]) -> Extracted:
     return extracted
 
 
-def drawing_stages(settings: Settings, this_round: Round) -> dict[str, Callable[[Run, Plan], list[dict[str, Any]]]]:
-    """Those that the settings ask for. They use the backbone of the largest fraction and the first seed."""
-    if max(settings.fractions) not in this_round.fractions or settings.seeds[0] not in this_round.seeds:
-        return {}
-    return {stage.__name__: stage for stage in (episodes, splits) if getattr(settings, stage.__name__).count}
+def planned_stages(run: Run, this_round: Round) -> dict[str, Callable[[Run, Plan], Any]]:
+    """The stages that follow from a round's plan, by name and in their order."""
+    settings = run.settings
+    stages: dict[str, Callable[[Run, Plan], Any]] = {"build": build, "train": train, "score": score}
+    if "vivit" in settings.methods:
+        stages["attention"] = attention
+    if run.dataset.has_ranges:
+        stages["detect"] = partial(detect, fractions=this_round.fractions, seeds=this_round.seeds)
+    # Draws use the backbone of the largest fraction and the first seed.
+    if max(settings.fractions) in this_round.fractions and settings.seeds[0] in this_round.seeds:
+        stages |= {name: stage for name, stage in _DRAWS.items() if getattr(settings, name).count}
+    return stages
 
 
 def _stages(run: Run, pretrained: list[Encoder], call: StageRunner) -> None:
@@ -70,15 +78,10 @@ def _stages(run: Run, pretrained: list[Encoder], call: StageRunner) -> None:
 
         plan = Plan(run, extracted, this_round.fractions, this_round.seeds)
         plan.check_own_features()
-        call("build", build, run, plan)
-        call("train", train, run, plan)
-        call("score", score, run, plan)
-        if "vivit" in run.settings.methods:
-            figures.add_attention(call("attention", attention, run, plan))
-        if run.dataset.has_ranges:
-            detection += call("detect", detect, run, plan, this_round.fractions, this_round.seeds)
-        for name, stage in drawing_stages(run.settings, this_round).items():
-            drawn[name] = call(name, stage, run, plan)
+        outcomes = {name: call(name, stage, run, plan) for name, stage in planned_stages(run, this_round).items()}
+        detection += outcomes.get("detect", [])
+        drawn |= {name: outcomes[name] for name in _DRAWS if name in outcomes}
+        figures.add_attention(outcomes.get("attention"))
         figures.add_fits(run, plan)
         passes += scored_passes(run, plan)
     figures.save(run)

@@ -1,6 +1,5 @@
 """The features of time ranges. Each recording is extracted whole, in pieces, and a range is a slice of them."""
 
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
@@ -14,18 +13,17 @@ from rtw_tasks.pipeline.run import Run
 from rtw_tasks.recordings import pieces_of
 from rtw_tasks.store.features import FailureRow, FeatureRow, StreamFolder
 from rtw_tasks.store.sequences import Excerpt
-
-_PROBES_AT_ONCE = 8
+from rtw_tasks.video.reader import probe_all
 
 RowsByStream = dict[str, dict[Entry, Excerpt | FailureRow]]
 
 
 def extract_ranges(
-    run: Run, encoders: list[Encoder], streams: dict[str, StreamFolder], entries: Collection[Entry]
+    run: Run, encoders: list[Encoder], streams: dict[str, StreamFolder], entries: Collection[Entry], forgiving: bool
 ) -> RowsByStream:
     """For entries whose files exist, and for each of those files as a whole."""
     ranges = by_file(entries)
-    durations = find_durations(run, ranges, next(iter(streams.values())))
+    durations = find_durations(run, ranges, next(iter(streams.values())), forgiving)
     jobs = {}
     for file, duration in durations.items():
         if not isinstance(duration, FailureRow):
@@ -54,7 +52,7 @@ def by_file(entries: Iterable[Entry]) -> dict[Entry, list[Entry]]:
 
 
 def find_durations(
-    run: Run, whole_files: Iterable[Entry], stream: StreamFolder | None
+    run: Run, whole_files: Iterable[Entry], stream: StreamFolder | None, forgiving: bool = False
 ) -> dict[Entry, float | FailureRow]:
     """In seconds. A recording whose first piece is in the stream is not opened again."""
     durations: dict[Entry, float | FailureRow] = {}
@@ -66,28 +64,23 @@ def find_durations(
             durations[file] = row.duration
         else:
             unknown.append(file)
-    # A file that cannot be fetched would change what is learned or measured. When answering, it costs only its answer.
-    unfetchable = (StorageError, FileNotFoundError) if run.record.command in ("detect", "predict") else ()
-    return durations | probe_durations(unknown, run.settings.video.timeout, unfetchable)
+    return durations | probe_durations(unknown, run.settings.video.timeout, forgiving)
 
 
 def probe_durations(
-    whole_files: Collection[Entry], timeout: float, tolerated: tuple[type[Exception], ...] = ()
+    whole_files: Collection[Entry], timeout: float, forgiving: bool = False
 ) -> dict[Entry, float | FailureRow]:
-    """A bad video gives a failure, and so does an error that is `tolerated`."""
-    if not whole_files:
-        return {}
-    from rtw_tasks.video.reader import DecoderPool
-
+    """A bad video gives a failure. If it is `forgiving`, so does a file that cannot be fetched."""
+    failures = (BadVideoError, StorageError, FileNotFoundError) if forgiving else (BadVideoError,)
+    probes = probe_all([file.location for file in whole_files], timeout, failures)
     durations: dict[Entry, float | FailureRow] = {}
-    size = min(len(whole_files), _PROBES_AT_ONCE, os.cpu_count() or 1)
-    with DecoderPool(size, timeout, (BadVideoError, *tolerated)) as pool:
-        for file, probe in zip(whole_files, pool.probe(file.location for file in whole_files), strict=True):
-            if isinstance(probe, Exception):
-                durations[file] = FailureRow(str(probe), retry=True)
-            else:
-                no_clock = FailureRow("a folder of frames has no clock, so no time in it can be found", retry=False)
-                durations[file] = no_clock if probe.duration is None else probe.duration
+    for file, probe in zip(whole_files, probes, strict=True):
+        if isinstance(probe, Exception):
+            durations[file] = FailureRow(str(probe), retry=True)
+        elif probe.duration is None:
+            durations[file] = FailureRow("a folder of frames has no clock, so no time in it can be found", retry=False)
+        else:
+            durations[file] = probe.duration
     return durations
 
 

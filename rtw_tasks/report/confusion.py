@@ -1,8 +1,10 @@
-"""A confusion matrix that stays readable with many classes. `templates/clips.html` draws it."""
+"""Which classes are taken for which: the worst pairs, and a matrix that `templates/clips.html` draws."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+from rtw_tasks.report.table import Table
 
 MOST_CLASSES = 30
 
@@ -34,3 +36,12 @@ def confusion_matrix(counts: Counter[tuple[str, str]], classes: Sequence[str]) -
     shown = [label for label in present if label in chosen]
     rows = [Row(label, [counts[label, answer] for answer in shown], totals[label]) for label in shown]
     return Matrix(rows, len(present) - len(shown))
+
+
+def confused_pairs(title: str, mistakes: Counter[tuple[str, str]], sizes: Mapping[str, int], most: int) -> Table:
+    """`mistakes` are by true class and answer, and `sizes` has each class's number of clips."""
+    rows = [
+        [label, taken_for, f"{count:,}", f"{count / sizes[label]:.0%}"]
+        for (label, taken_for), count in mistakes.most_common(most)
+    ]
+    return Table("confused", title, ["Class", "Taken for", "Clips", "Of its class"], rows, text_columns=2)

@@ -1,7 +1,10 @@
 """What the methods get wrong. Each function takes the labelled predictions of some methods, by their names."""
 
+from collections import Counter
+
 import pandas as pd
 
+from rtw_tasks.report.confusion import confused_pairs
 from rtw_tasks.report.table import Table
 
 CONFUSED_PAIRS = 15
@@ -26,13 +29,9 @@ def per_class(predictions: Predictions) -> Table:
 def confused(predictions: Predictions) -> Table:
     """For the first method."""
     name, rows = next(iter(predictions.items()))
-    sizes = rows["label"].value_counts()
-    pairs = rows[rows["predicted"] != rows["label"]].value_counts(["label", "predicted"]).head(CONFUSED_PAIRS)
-    cells = [
-        [label, taken, f"{count:,}", f"{100 * count / sizes[label]:.0f}%"] for (label, taken), count in pairs.items()
-    ]
-    header = ["Class", "Taken for", "Clips", "Of its class"]
-    return Table("confused", f"Most confused pairs: {name}", header, cells, "", 2)
+    pairs = rows[rows["predicted"] != rows["label"]].value_counts(["label", "predicted"])
+    sizes = rows["label"].value_counts().to_dict()
+    return confused_pairs(f"Most confused pairs: {name}", Counter(pairs.to_dict()), sizes, CONFUSED_PAIRS)
 
 
 def wrong_clips(predictions: Predictions) -> Table:

@@ -71,12 +71,6 @@ def local_copy(location: str, version: str, cache_gb: float, content: bytes | No
         yield nearest
 
 
-def read_bytes(location: str, version: str, cache_gb: float) -> bytes:
-    """As `files.read_bytes`, through `local_copy`."""
-    with local_copy(location, version, cache_gb) as nearest:
-        return files.read_bytes(nearest)
-
-
 def fetch(location: str, version: str, cache_gb: float, content: bytes | None = None) -> None:
     """Make the copy now, for later."""
     with local_copy(location, version, cache_gb, content):

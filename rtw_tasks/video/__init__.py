@@ -1,1 +1,1 @@
-"""Decoding clips, and the timm backbone that turns their frames into features."""
+"""Decoding clips, in child processes."""

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +28,8 @@ from rtw_tasks.video.selection import check_request
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+_PROBES_AT_ONCE = 8
 
 
 class Decoder:
@@ -168,6 +170,14 @@ class DecoderPool:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def probe_all(
+    locations: Collection[str], timeout: float, failures: tuple[type[Exception], ...] = (BadVideoError,)
+) -> Iterator[Probe | Exception]:
+    """What each clip holds, or else one of the `failures`."""
+    with DecoderPool(max(1, min(len(locations), _PROBES_AT_ONCE, os.cpu_count() or 1)), timeout, failures) as pool:
+        yield from pool.probe(locations)
 
 
 def request_for(video: VideoSettings, shape: tuple[int, int], threads: int = 1) -> FrameRequest:

@@ -12,6 +12,8 @@ import pytest
 
 from rtw_tasks import files
 from rtw_tasks.store import cache
+from tests.support.cached import read_cached
+from tests.support.environment import ROOT
 
 SIZE = 100_000
 
@@ -60,7 +62,7 @@ def bytes_kept():
 def test_a_file_is_fetched_once_for_each_version(remote, size):
     for seed, version in enumerate(("one", "two")):
         url, data = remote.put("a", seed, size)
-        assert [cache.read_bytes(url, version, 1) for _ in range(3)] == [data] * 3
+        assert [read_cached(url, version, 1) for _ in range(3)] == [data] * 3
     assert remote.fetches == {"a": 2}
 
 
@@ -68,10 +70,11 @@ def test_processes_that_want_the_same_files_fetch_each_once(remote):
     urls = [remote.put(str(number), number)[0] for number in range(20)]
     program = (
         "import sys; from rtw_tasks import files; from rtw_tasks.store import cache; files.filesystem(sys.argv[1]);"
-        "print(flush=True); input(); print(sum(len(cache.read_bytes(url, '', 1)) for url in sys.argv[1:]))"
+        "print(flush=True); input(); from tests.support.cached import read_cached;"
+        "print(sum(len(read_cached(url, '', 1)) for url in sys.argv[1:]))"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    processes = [subprocess.Popen([sys.executable, "-c", program, *urls], **pipes) for _ in range(2)]
+    processes = [subprocess.Popen([sys.executable, "-c", program, *urls], cwd=ROOT, **pipes) for _ in range(2)]
     for process in processes:
         process.stdout.readline()
     assert files.in_threads(lambda process: int(process.communicate("\n")[0]), processes) == [20 * SIZE] * 2
@@ -89,7 +92,7 @@ def test_a_damaged_entry_is_fetched_again(remote, damage):
         (path if damage == "gone" else path.with_suffix(".crc")).unlink()
     if damage == "ledger":
         path.with_name(".bytes").write_bytes(b"\xff")
-    assert [cache.read_bytes(url, "", 1) for _ in range(2)] == [data] * 2
+    assert [read_cached(url, "", 1) for _ in range(2)] == [data] * 2
     assert remote.fetches == {"a": 2}
 
 
@@ -108,7 +111,7 @@ def test_the_bound_holds_and_spares_what_is_recent_or_in_use(remote):
 def test_threads_get_the_right_bytes_while_they_evict_each_other(remote):
     remotes = [remote.put(str(number), number) for number in range(12)]
     wanted = [remotes[number] for number in np.random.default_rng(0).integers(0, 12, 150)]
-    assert all(files.in_threads(lambda pair: cache.read_bytes(pair[0], "", 3 * SIZE / 1e9) == pair[1], wanted))
+    assert all(files.in_threads(lambda pair: read_cached(pair[0], "", 3 * SIZE / 1e9) == pair[1], wanted))
 
 
 def test_only_its_user_can_read_it(remote):
@@ -127,12 +130,12 @@ def test_without_a_usable_folder_the_file_itself_is_read(remote, monkeypatch, ob
     else:
         monkeypatch.setattr(os, "getuid", lambda: os.geteuid() + 1)
     with pytest.warns(UserWarning, match="nothing is cached in"):
-        assert cache.read_bytes(url, "", 1) == data
+        assert read_cached(url, "", 1) == data
 
 
 def test_local_files_and_a_bound_of_zero_pass_it_by(remote):
     url, data = remote.put("a")
-    assert cache.read_bytes(url, "", 0) == cache.read_bytes(str(remote.folder / "a"), "", 1) == data
+    assert read_cached(url, "", 0) == read_cached(str(remote.folder / "a"), "", 1) == data
     assert not cache.folder().exists()
     with pytest.raises(FileNotFoundError, match="absent: not found"):
         cache.fetch(remote.url("absent"), "", 1)

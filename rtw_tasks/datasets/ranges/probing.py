@@ -1,16 +1,16 @@
 """Times that only the videos can tell: those of their frames, and of their ends."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
 
 from rtw_tasks.datasets.manifest import RangeError
 from rtw_tasks.datasets.ranges.times import DECIMALS, OVERSHOOT
 from rtw_tasks.datasets.rows import Row
 from rtw_tasks.errors import RTWError
 from rtw_tasks.video.frames import Times
-
-PROBES_AT_ONCE = 8
+from rtw_tasks.video.reader import probe_all
 
 
 def frame_boundaries(needed_by: Mapping[str, str], timeout: float) -> Iterator[Times]:
@@ -18,19 +18,12 @@ def frame_boundaries(needed_by: Mapping[str, str], timeout: float) -> Iterator[T
 
     `needed_by` gives for each location the row to name if it cannot be read.
     """
-    if not needed_by:
-        return
-    import numpy as np
-
-    from rtw_tasks.video.reader import DecoderPool
-
-    with DecoderPool(min(len(needed_by), PROBES_AT_ONCE, os.cpu_count() or 1), timeout) as pool:
-        for (location, where), probe in zip(needed_by.items(), pool.probe(needed_by), strict=True):
-            if isinstance(probe, Exception):
-                raise RTWError(f"{where}: the times of the frames of {location} are needed, but: {probe}")
-            if probe.times is None or probe.duration is None:
-                raise RTWError(f"{where}: {location} is a folder of frames, and a time range needs a video")
-            yield np.append(probe.times, probe.duration)
+    for (location, where), probe in zip(needed_by.items(), probe_all(needed_by, timeout), strict=True):
+        if isinstance(probe, Exception):
+            raise RTWError(f"{where}: the times of the frames of {location} are needed, but: {probe}")
+        if probe.times is None or probe.duration is None:
+            raise RTWError(f"{where}: {location} is a folder of frames, and a time range needs a video")
+        yield np.append(probe.times, probe.duration)
 
 
 def in_seconds(

@@ -14,9 +14,7 @@ from rtw_tasks.encoders.base import Encoder
 from rtw_tasks.errors import RTWError
 from rtw_tasks.groups import related_groups
 from rtw_tasks.methods.base import Method
-from rtw_tasks.methods.draws import DrawScorer, by_fitting, by_looking_up, by_shared_grams, by_shared_kernels, grams_fit
-from rtw_tasks.methods.neighbours import Neighbours
-from rtw_tasks.methods.rtw import RTW
+from rtw_tasks.methods.draws import DrawScorer, by_fitting, for_episodes
 from rtw_tasks.methods.rtw_plus import RTWPlus
 from rtw_tasks.pipeline import keys
 from rtw_tasks.pipeline.plan import Pass, Plan
@@ -222,12 +220,7 @@ def count_right(unit: DrawsUnit, worker: Worker) -> None:
 
 
 def _scorer(unit: DrawsUnit, clips: References) -> DrawScorer:
-    method = unit.variants[0]
-    if isinstance(method, RTWPlus) and unit.base_state:
-        return by_shared_kernels(method, read_state(unit.store, method, unit.base_state), clips)
-    unpooled = [variant for variant in unit.variants if isinstance(variant, Neighbours) and variant.pool_size == 1]
-    if unit.are_episodes and len(unpooled) == len(unit.variants):
-        return by_looking_up(unpooled, clips, np.unique(np.concatenate([draw.queries for draw in unit.batch.draws])))
-    if unit.are_episodes and isinstance(method, RTW) and grams_fit(method, clips):
-        return by_shared_grams([variant for variant in unit.variants if isinstance(variant, RTW)], clips)
-    return by_fitting(unit.variants, clips)
+    if not unit.are_episodes:
+        return by_fitting(unit.variants, clips)
+    all_queries = np.unique(np.concatenate([draw.queries for draw in unit.batch.draws]))
+    return for_episodes(unit.variants, clips, all_queries, read_state(unit.store, unit.variants[0], unit.base_state))

@@ -10,9 +10,9 @@ from rtw_tasks.encoders.base import Encoder
 from rtw_tasks.errors import RTWError
 from rtw_tasks.pipeline import keys
 from rtw_tasks.pipeline.extraction import Job, do_missing, open_streams
-from rtw_tasks.pipeline.recordings import extract_ranges
+from rtw_tasks.pipeline.recordings import extract_ranges, refuse_late_times
 from rtw_tasks.pipeline.run import Run
-from rtw_tasks.store.features import FailureRow, StreamFolder
+from rtw_tasks.store.features import FailureRow, FeatureRow, StreamFolder
 from rtw_tasks.store.sequences import StoredClips, StoredSequence
 
 MOST_NOTES = 5
@@ -49,11 +49,19 @@ def extract_features(run: Run, encoders: list[Encoder]) -> Extracted:
     return extracted
 
 
-def extract_entries(run: Run, encoders: list[Encoder], entries: Sequence[Entry]) -> Extracted:
+def extract_entries(run: Run, encoders: list[Encoder], entries: Sequence[Entry], forgiving: bool = False) -> Extracted:
+    """A recording that cannot be fetched ends the run, as it would change what is learned or measured.
+
+    Where each file only gets an answer, be `forgiving`: it then costs that answer alone.
+    """
     on_grid, present = encoders[0].on_grid, [entry for entry in entries if entry.key]
     with run.stage("extract", "pieces" if on_grid else "videos"):
         streams = open_streams(run, encoders)
-        outcomes = (extract_ranges if on_grid else _extract_clips)(run, encoders, streams, present)
+        outcomes: RowsByStream
+        if on_grid:
+            outcomes = extract_ranges(run, encoders, streams, present, forgiving)
+        else:
+            outcomes = _extract_clips(run, encoders, streams, present)
     failures = {entry: "the file was not found" for entry in entries if not entry.key}
     rows = {}
     for name, by_entry in outcomes.items():
@@ -68,7 +76,11 @@ def _extract_clips(
     clip_keys = {entry: keys.clip_key(entry) for entry in entries}
     jobs = {key: Job(key, entry.id, entry.clip) for entry, key in clip_keys.items()}
     do_missing(run, encoders, streams, list(jobs.values()))
-    return {name: {entry: stream.index[key] for entry, key in clip_keys.items()} for name, stream in streams.items()}
+    rows = {name: {entry: stream.index[key] for entry, key in clip_keys.items()} for name, stream in streams.items()}
+    for entry, row in next(iter(rows.values())).items():  # A model of trimmed clips takes time ranges as clips.
+        if isinstance(row, FeatureRow) and row.duration:
+            refuse_late_times([entry], row.duration)
+    return rows
 
 
 def _check_widths(rows: dict[Entry, StoredSequence]) -> None:
