@@ -1,4 +1,4 @@
-"""Whether more workers can come, and waiting for the first."""
+"""Whether more workers can come, and waiting for them."""
 
 import time
 from collections.abc import Callable
@@ -29,9 +29,27 @@ def _nothing() -> None:
     pass
 
 
+def resources_of(cpus: int, gpus: int) -> dict[str, float]:
+    """As Ray names them."""
+    return {"CPU": cpus, "GPU": gpus} if gpus else {"CPU": cpus}
+
+
+def await_group(cpus: int, gpus: int, count: int, seconds: float) -> None:
+    """Until there is room for this many workers at once. Beyond the autoscaler's largest size, there never is."""
+    group = ray.util.placement_group([resources_of(cpus, gpus)] * count)
+    try:
+        if not group.wait(seconds):
+            raise RTWError(
+                f"finetune.workers is {count}, and so many did not come within cluster.wait_seconds ({seconds:g} s); "
+                "can the cluster grow that far?"
+            )
+    finally:
+        ray.util.remove_placement_group(group)
+
+
 def await_worker(cpus: int, gpus: int, seconds: float) -> None:
     """Until a task that asks for these resources has run."""
-    request = {"CPU": cpus} | ({"GPU": gpus} if gpus else {})
+    request = resources_of(cpus, gpus)
     deadline = time.monotonic() + seconds
     task = ray.remote(num_cpus=cpus, num_gpus=gpus)(_nothing).remote()
     refusal = NoNodeTypeError(f"a worker needs {request}, and the autoscaler has no node type that it can add for that")

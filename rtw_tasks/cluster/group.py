@@ -9,6 +9,7 @@ import ray
 import ray.train
 from ray.train.collective import broadcast_from_rank_zero
 
+from rtw_tasks.cluster.autoscaler import resources_of
 from rtw_tasks.cluster.internals import trainer_type
 from rtw_tasks.cluster.process import NEW_PROCESS, RETRIES, call
 from rtw_tasks.cluster.resources import Slot
@@ -35,7 +36,7 @@ def run_group(task: Task[T, None], unit: T, slot: Slot, backend: str, embedded: 
         scaling_config=ray.train.ScalingConfig(
             num_workers=slot.available,
             use_gpu=bool(slot.gpus),
-            resources_per_worker={"CPU": slot.cpus} | ({"GPU": slot.gpus} if slot.gpus else {}),
+            resources_per_worker=resources_of(slot.cpus, slot.gpus),
         ),
         run_config=ray.train.RunConfig(
             storage_path=tempfile.gettempdir(),

@@ -7,7 +7,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rtw_tasks import files
-from rtw_tasks.cluster.autoscaler import can_grow
+from rtw_tasks.cluster.autoscaler import await_group, can_grow
 from rtw_tasks.cluster.session import is_embedded
 from rtw_tasks.errors import RTWError
 from rtw_tasks.settings.schema import Settings
@@ -61,10 +61,12 @@ def cpu_slot(width: int | None = None) -> Slot:
     return Slot(width, 0, sum(count // width for count in cpus))
 
 
-def check_room(slot: Slot, count: int) -> None:
-    """A group that can never be whole would wait for ever."""
-    if count > slot.available and not can_grow():
-        raise RTWError(f"finetune.workers is {count}, and the cluster has room for {slot.available}")
+def ensure_room(slot: Slot, count: int, seconds: float) -> None:
+    """Ray Train would wait for ever for a group that cannot be whole, and keep the nodes that it has."""
+    if count > slot.available:
+        if not can_grow():
+            raise RTWError(f"finetune.workers is {count}, and the cluster has room for {slot.available}")
+        await_group(slot.cpus, slot.gpus, count, seconds)
 
 
 def cpus_per_gpu() -> int:

@@ -13,7 +13,7 @@ from rtw_tasks.cluster.autoscaler import NoNodeTypeError, await_worker, can_grow
 from rtw_tasks.cluster.gpu_processes import GpuProcesses
 from rtw_tasks.cluster.placement import needs_gpu
 from rtw_tasks.cluster.process import RETRIES, fetch
-from rtw_tasks.cluster.resources import Slot, check_room, choose_slot, cpu_slot, gpu_slot, live_nodes, on_node
+from rtw_tasks.cluster.resources import Slot, choose_slot, cpu_slot, ensure_room, gpu_slot, live_nodes, on_node
 from rtw_tasks.cluster.session import is_embedded
 from rtw_tasks.compute import Compute, UnusableDeviceError, resolve, resolve_gpu
 from rtw_tasks.pipeline.precision import steady_compute
@@ -129,9 +129,10 @@ class RayWorkers:
 
     def together(self, task: Task[T, None], unit: T, count: int) -> None:
         backend = self.compute.group_backend
-        check_room(gpu_slot() if self._gpus else cpu_slot(self._settings.cluster.cpus_per_worker), count)
         if self._gpus:
             self._gpus.end_all()
+        cluster = self._settings.cluster
+        ensure_room(gpu_slot() if self._gpus else cpu_slot(cluster.cpus_per_worker), count, cluster.wait_seconds)
         # Led from a task, as a driver on Ray Client cannot lead Ray Train itself.
         lead = ray.remote(num_cpus=0, max_retries=RETRIES)(_lead_group)
         fetch(lead.remote(task, unit, self._slot._replace(available=count), backend, is_embedded()))

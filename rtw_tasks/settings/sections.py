@@ -104,4 +104,4 @@ class ClusterSettings(Section):
     checkpoint_seconds: Positive = 120
     """Time between training checkpoints."""
     wait_seconds: Positive = 1200
-    """How long to wait for the autoscaler's first worker."""
+    """How long to wait for the autoscaler's first worker, and for all of `finetune.workers`."""

@@ -42,7 +42,7 @@ def _read(recording: Recording, n_frames: int, kept: Indices, size: FrameSize) -
 
     try:
         height, width, _ = reader().next().shape
-        shape = size.shape or (height, width)
+        shape = size.shape_for((height, width), width / height)
         video = reader(*covering(width / height, shape, size.crop))
         if len(video) != n_frames:
             raise BadVideoError(f"decord finds {len(video)} of {n_frames} frames; use video.decoder=pyav")

@@ -22,6 +22,7 @@ DECODER_REVISION = 4
 MAX_PIXELS = 8192 * 8192
 MAX_SECONDS = 24 * 3600
 MAX_DECODED_BYTES = 8 << 30
+_MOST_OBLONG = 4
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 
 
@@ -34,6 +35,14 @@ class FrameSize(NamedTuple):
     """Keep at most this many, evenly spread from the first to the last."""
     crop: bool = False
     """Take the middle of the picture in place of stretching all of it."""
+    height: int | None = None
+    """In place of `shape`: this height, in the picture's own proportions."""
+
+    def shape_for(self, stored: tuple[int, int], aspect: float) -> tuple[int, int]:
+        """For a clip whose upright frames have this (height, width), and are shown with this ratio of the two."""
+        if self.height:
+            return self.height, round(self.height * min(max(aspect, 1 / _MOST_OBLONG), _MOST_OBLONG))
+        return self.shape or stored
 
 
 class FrameRequest(NamedTuple):

@@ -49,7 +49,8 @@ def _resize(picture_at: Callable[[int], Image.Image], count: int, request: Frame
     for position in np.unique(np.concatenate(kept)).tolist():
         picture = picture_at(position)
         if not samples:
-            shapes = [size.shape or (picture.height, picture.width) for size in request.sizes]
+            stored = picture.height, picture.width
+            shapes = [size.shape_for(stored, picture.width / picture.height) for size in request.sizes]
             samples = [
                 Sample(allocate(len(positions), *shape), None) for positions, shape in zip(kept, shapes, strict=True)
             ]

@@ -39,9 +39,10 @@ class Resizer:
     def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction | None, size: FrameSize) -> None:
         self._transpose, self._row_step, self._column_step = _orientation(first)
         upright = (first.width, first.height) if self._transpose else (first.height, first.width)
-        self.shape = size.shape or upright
         stored_aspect = first.width * float(pixel_aspect or 1) / first.height
-        height, width = covering(1 / stored_aspect if self._transpose else stored_aspect, self.shape, size.crop)
+        aspect = 1 / stored_aspect if self._transpose else stored_aspect
+        self.shape = size.shape_for(upright, aspect)
+        height, width = covering(aspect, self.shape, size.crop)
         self._height, self._width = (width, height) if self._transpose else (height, width)
         self._scaler = VideoReformatter()
 

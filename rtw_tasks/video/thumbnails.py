@@ -1,4 +1,4 @@
-"""Small pictures of the very frames that features came from."""
+"""Small pictures of clips, in their own proportions."""
 
 import base64
 from collections.abc import Iterator, Sequence
@@ -11,11 +11,11 @@ from rtw_tasks.arrays import Array
 from rtw_tasks.clips import Clip
 from rtw_tasks.errors import RTWError
 from rtw_tasks.settings.sections import VideoSettings
-from rtw_tasks.video.frames import Decoded, FrameRequest, Frames, FrameSize, Sample
+from rtw_tasks.video.frames import FrameRequest, Frames, FrameSize, Sample
 from rtw_tasks.video.images import from_array
-from rtw_tasks.video.reader import DecoderPool, request_for
+from rtw_tasks.video.reader import DecoderPool
 
-SIDE = 112
+HEIGHT = 96
 MOMENT_HEIGHT = 72
 MOMENTS = 3
 _FARTHEST_SECONDS = 5
@@ -24,7 +24,7 @@ _DECODERS = 2
 
 def small_frames(clips: Sequence[Clip | Frames | None], video: VideoSettings, most: int) -> Iterator[Sample | None]:
     """At most so many frames of each clip, evenly spread. None where it has no pictures that can still be read."""
-    request = request_for(video.model_copy(update={"max_frames": most}), (SIDE, SIDE))
+    request = FrameRequest((FrameSize(max_frames=most, height=HEIGHT),), fps=video.fps, decoder=video.decoder)
     in_files = (clip for clip in clips if isinstance(clip, Clip))
     with DecoderPool(_DECODERS, video.timeout, (RTWError, FileNotFoundError)) as pool:
         decoded = pool.read((clip.location, request._replace(start=clip.start, end=clip.end)) for clip in in_files)
@@ -48,26 +48,18 @@ def filmstrip(clip: Clip, video: VideoSettings, positions: Array) -> str:
 
 
 def moments(clips: Sequence[Clip], video: VideoSettings) -> list[str]:
-    """For each time range, a filmstrip of a few frames from within it, in the picture's own proportions."""
-    locations = list(dict.fromkeys(clip.location for clip in clips))
+    """For each time range, a filmstrip of a few frames from within it."""
     with DecoderPool(_DECODERS, video.timeout, (RTWError, FileNotFoundError)) as pool:
-        first_frames = pool.read((location, FrameRequest(start=0, end=0)) for location in locations)
-        sizes = dict(zip(locations, map(_moment_size, first_frames), strict=True))
-        strips = pool.read((clip.location, _middle_of(clip, sizes[clip.location])) for clip in clips)
+        strips = pool.read((clip.location, _middle_of(clip)) for clip in clips)
         positions = np.linspace(0, 1, MOMENTS)
         return ["" if isinstance(s, Exception) else side_by_side(frames_at(s.frames, positions)) for s in strips]
 
 
-def _moment_size(first: Decoded | Exception) -> FrameSize:
-    height, width = (1, 1) if isinstance(first, Exception) else first.frames.shape[1:3]
-    aspect = min(max(width / height, 1 / 4), 4)
-    return FrameSize((MOMENT_HEIGHT, round(MOMENT_HEIGHT * aspect)), MOMENTS)
-
-
-def _middle_of(clip: Clip, size: FrameSize) -> FrameRequest:
+def _middle_of(clip: Clip) -> FrameRequest:
     """At its very ends an action has hardly begun, or is over."""
     assert clip.start is not None and clip.end is not None
     middle, reach = (clip.start + clip.end) / 2, min(0.3 * (clip.end - clip.start), _FARTHEST_SECONDS)
+    size = FrameSize(max_frames=MOMENTS, height=MOMENT_HEIGHT)
     return FrameRequest((size,), start=middle - reach, end=middle + reach)
 
 

@@ -260,3 +260,10 @@ def test_the_pages_in_a_browser(rtw, folders, tiny, tmp_path):
             assert page.evaluate("document.documentElement.scrollWidth") == 390
         assert "<b>black.mp4" in page.inner_text("#unknown")
         browser.close()
+
+
+def test_a_model_of_trimmed_clips_refuses_a_range_that_ends_long_after_its_video(rtw, video_model, tmp_path):
+    write(tmp_path / "long.mp4", numbered(20))
+    (sheet := tmp_path / "times.csv").write_text("video,start,end,label\nlong.mp4,1,130,near\n")
+    error = rtw("classify", video_model, sheet, "--store", tmp_path / "store", code=1).err
+    assert "row 2: the end, 130 s, is past the end of long.mp4, which lasts 2 s" in error

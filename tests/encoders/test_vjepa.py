@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import torch
-from torch.nn.functional import layer_norm
+from torch.nn.functional import adaptive_avg_pool2d, layer_norm
 from transformers import AutoModel, AutoModelForVideoClassification
 
 from rtw_flows.cli import main
@@ -48,7 +48,8 @@ def plain_streams(folder, frames, with_pooler=True):
         streams["vjepa"] = torch.cat(steps)[:, 0]
     for name, depth in (("vjepa_middle", len(outputs) // 2), ("vjepa_late", 3 * len(outputs) // 4)):
         normal = layer_norm(outputs[depth - 1], tokens.shape[2:])
-        streams[name] = normal.view(n_steps, 2, size // 32, 2, size // 32, -1, 4).mean((2, 4, 6)).flatten(1)
+        quarters = adaptive_avg_pool2d(normal.view(n_steps, size // 16, size // 16, -1).permute(0, 3, 1, 2), 2)
+        streams[name] = quarters.permute(0, 2, 3, 1).reshape(n_steps, -1, 4).mean(2)
     return streams
 
 
@@ -59,7 +60,7 @@ def our_streams(folder, clips, precision="float32", batch_size=1):
     return list(network.encode(Sample(frames, np.arange(len(frames)) / 10) for frames in clips))
 
 
-@pytest.mark.parametrize(("size", "n_frames"), [(64, 16), (32, 16), (96, 6)])
+@pytest.mark.parametrize(("size", "n_frames"), [(64, 16), (16, 16), (80, 6)])
 @pytest.mark.parametrize(("precision", "least"), [("float32", 0.99999), ("bfloat16", 0.999)])
 def test_the_streams_are_those_of_the_librarys_forward_pass(checkpoint, size, n_frames, precision, least):
     clips = list(np.random.default_rng(0).integers(0, 255, (3, n_frames, size, size, 3), np.uint8))

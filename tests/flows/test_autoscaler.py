@@ -90,6 +90,7 @@ def test_a_cluster_grows_from_zero_and_each_process_keeps_its_gpu(from_zero, arr
     places = [tuple(place) for place in seen["places"]]
     assert len({(node, gpu) for node, gpu, _ in places}) == len({pid for _, _, pid in places}) == len(set(places)) == 4
     assert sorted(seen["units done despite a lost node"]) == list(range(8))
+    assert "finetune.workers is 5, and so many did not come" in seen["too many"]
     assert "lost its worker" in seen["crashing"]
 
     assert last_record(tmp_path / "store")["hardware"]["device"] == "cuda"

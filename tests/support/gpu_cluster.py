@@ -18,7 +18,7 @@ from rtw_tasks.cluster import gpu_processes
 from rtw_tasks.cluster import workers as ray_workers
 from rtw_tasks.cluster.doctor import check_nodes
 from rtw_tasks.cluster.gpu_processes import GpuProcesses
-from rtw_tasks.cluster.resources import gpu_slot
+from rtw_tasks.cluster.resources import ensure_room, gpu_slot
 from rtw_tasks.cluster.session import ray_session
 from rtw_tasks.compute import Compute, resolve_gpu
 from rtw_tasks.errors import RTWError
@@ -126,6 +126,7 @@ def growing_and_failing(folder):
     gpus = GpuProcesses(gpu_slot(), no_check, None, spare=8)
     seen = {"places": [result for _ in range(3) for _, result in gpus.map(place, units)]}
     seen["units done despite a lost node"] = [result for _, result in gpus.map(lose_the_node_once, units)]
+    seen["too many"] = refusal(lambda: ensure_room(gpu_slot(), 5, seconds=1))
     with patch.object(gpu_processes, "RETRIES", 1):
         seen["crashing"] = refusal(lambda: list(gpus.map(crash, [0])))
     return seen

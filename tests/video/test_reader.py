@@ -8,8 +8,11 @@ import pytest
 from PIL import Image
 
 from rtw_tasks import RTWError, read_video
+from rtw_tasks.clips import Clip
 from rtw_tasks.errors import BadVideoError
+from rtw_tasks.settings.sections import VideoSettings
 from rtw_tasks.video.reader import Decoder
+from rtw_tasks.video.thumbnails import small_frames
 from tests.support.clips import numbered, numbers, write
 
 pytestmark = pytest.mark.usefixtures("shared_decoder")
@@ -41,6 +44,17 @@ def test_a_crop_is_square_on_screen_also_with_wide_pixels(tmp_path):
     path = write(tmp_path / "a.mp4", frames, configure=widen)
     assert read_video(path, size=32, crop=True)[:, :, 2:-2].min() > 180
     assert read_video(path, size=np.int64(32)).mean() == pytest.approx(100, abs=4)
+
+
+def test_thumbnails_have_the_proportions_of_the_screen(tmp_path):
+    def widen(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+
+    frames = numbered(3)
+    upright = write(tmp_path / "a.mov", frames, configure=lambda stream: stream.set_display_rotation(90))
+    clips = [Clip(str(upright)), Clip(str(write(tmp_path / "b.mp4", frames, configure=widen))), frames]
+    shapes = [sample.frames.shape for sample in small_frames(clips, VideoSettings(), 2)]
+    assert shapes == [(2, 96, 72, 3), (2, 96, 256, 3), (2, 96, 128, 3)]
 
 
 def test_ten_bit_hdr_a_single_frame_and_a_black_screen(tmp_path):
