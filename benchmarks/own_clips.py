@@ -10,10 +10,10 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.features import data_parser, load, print_rows
 from rtw_tasks import VideoClassifier
-from rtw_tasks.api.answers import answers_for
-from rtw_tasks.api.description import Reference
+from rtw_tasks.api.answering.answers import answers_for
 from rtw_tasks.api.fitting import fit_features
-from rtw_tasks.api.summary import doubted_labels
+from rtw_tasks.api.models.description import Reference
+from rtw_tasks.api.output.summary import doubted_labels
 from rtw_tasks.datasets.splits import first_of_each_class
 from rtw_tasks.groups import related_groups
 from rtw_tasks.streams import Features

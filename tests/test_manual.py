@@ -14,7 +14,7 @@ import pytest
 
 from rtw_flows.cli import main
 from rtw_tasks import VideoClassifier
-from rtw_tasks.api import batch
+from rtw_tasks.api.answering import batch
 from rtw_tasks.datasets.demo_recordings import draw_labelled_recordings
 from rtw_tasks.datasets.ssv2 import VIDEOS
 from rtw_tasks.pipeline import evaluation

@@ -10,7 +10,7 @@ import pytest
 
 from rtw_flows.cli import main
 from rtw_tasks import VideoClassifier
-from rtw_tasks.api.model_file import read_model
+from rtw_tasks.api.models.model_file import read_model
 from rtw_tasks.compute import Compute
 from rtw_tasks.hashing import digest_bytes
 from rtw_tasks.store.arrays import read_arrays

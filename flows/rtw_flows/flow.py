@@ -90,7 +90,7 @@ def _extract(request: RunRequest, workers: Workers) -> str:
 
 
 def _predict(request: RunRequest, workers: Workers) -> str:
-    from rtw_tasks.api import batch
+    from rtw_tasks.api.answering import batch
 
     assert request.batch
     with _running(request, workers) as run:

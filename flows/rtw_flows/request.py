@@ -14,7 +14,7 @@ from rtw_tasks.settings.schema import Settings
 from rtw_tasks.store.store import Store
 
 if TYPE_CHECKING:
-    from rtw_tasks.api.batch import Batch
+    from rtw_tasks.api.answering.batch import Batch
 
 
 class RunRequest(NamedTuple):
@@ -67,7 +67,7 @@ def check_experiment(
 
 
 def check_prediction(model: str, data: str, store: str, mode: str, overrides: Sequence[str]) -> RunRequest:
-    from rtw_tasks.api.batch import Batch
+    from rtw_tasks.api.answering.batch import Batch
     from rtw_tasks.api.videos import dataset_to_predict
 
     _check_store(store)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from rtw_tasks.api.classifier import Classifier
-from rtw_tasks.api.description import Description, DetectionSummary, RecordedWeights, Reference
 from rtw_tasks.api.learning_curve import measure_curve
-from rtw_tasks.api.model import Model, first_method
+from rtw_tasks.api.models.description import Description, DetectionSummary, RecordedWeights, Reference
+from rtw_tasks.api.models.model import Model, first_method
 from rtw_tasks.api.novelty import Novelty
 from rtw_tasks.api.validation import CrossValidation, summarise
 from rtw_tasks.clips import Clip

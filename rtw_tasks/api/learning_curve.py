@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from rtw_tasks.api.description import CurvePoint
+from rtw_tasks.api.models.description import CurvePoint
 from rtw_tasks.api.validation import CrossValidation, HeldOut
 from rtw_tasks.arrays import Array
 from rtw_tasks.intervals import Z

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
-from rtw_tasks.api.answers import SURE
+from rtw_tasks.api.answering.answers import SURE
 from rtw_tasks.api.classifier import Classifier
-from rtw_tasks.api.description import Validation
+from rtw_tasks.api.models.description import Validation
 from rtw_tasks.api.results import Judged, count_results
 from rtw_tasks.arrays import Array
 from rtw_tasks.maths.calibration import fit_temperature, softmax

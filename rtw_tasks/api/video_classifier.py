@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from rtw_tasks.api.answers import Answer, answers_for, note_on_length
+from rtw_tasks.api.answering.answers import Answer, answers_for, note_on_length
 from rtw_tasks.api.classifier import Classifier
-from rtw_tasks.api.description import Description, Reference
-from rtw_tasks.api.model import Model
-from rtw_tasks.api.model_file import read_model, write_model
+from rtw_tasks.api.models.description import Description, Reference
+from rtw_tasks.api.models.model import Model
+from rtw_tasks.api.models.model_file import read_model, write_model
 from rtw_tasks.api.videos import KnownClips, Video, as_list, name_of, source_of
 from rtw_tasks.arrays import Array
 from rtw_tasks.clips import Clip
@@ -32,8 +32,8 @@ from rtw_tasks.streams import Features
 from rtw_tasks.video.reader import warn_of_notes
 
 if TYPE_CHECKING:
-    from rtw_tasks.api.explanation import Explanation
-    from rtw_tasks.api.testing import Answered
+    from rtw_tasks.api.answering.explanation import Explanation
+    from rtw_tasks.api.answering.testing import Answered
 
 CLIPS_AT_ONCE = 64
 
@@ -156,7 +156,7 @@ class VideoClassifier:
 
         Clips that the model was fitted on are not counted. Features are kept in the store.
         """
-        from rtw_tasks.api.testing import answer_and_count, clips_to_test
+        from rtw_tasks.api.answering.testing import answer_and_count, clips_to_test
 
         model, dataset = self._fitted, clips_to_test(str(data), self.settings)
         self.close()  # The run's worker loads its own networks.
@@ -165,8 +165,8 @@ class VideoClassifier:
 
     def detect(self, videos: Iterable[str | Path]) -> list[Detection]:
         """The events in each recording, also in those of a folder. The store keeps the features for later models."""
-        from rtw_tasks.api.given_recordings import recordings_of
-        from rtw_tasks.api.prediction import detect_in_process
+        from rtw_tasks.api.answering.given_recordings import recordings_of
+        from rtw_tasks.api.answering.prediction import detect_in_process
 
         (files, errors), model = recordings_of(as_list(videos)), self._fitted
         self.close()
@@ -177,7 +177,7 @@ class VideoClassifier:
         return detections
 
     def explain(self, video: Video) -> "Explanation":
-        from rtw_tasks.api.explanation import ShownClip, explain
+        from rtw_tasks.api.answering.explanation import ShownClip, explain
 
         classifier, (clip,) = self._classifier(), self._encode_all([video])
         query = _as_features([self._fitting_the_model(clip)], [KnownClips(self.description).id_of(video)])

@@ -8,7 +8,7 @@ import numpy as np
 
 from rtw_tasks import files
 from rtw_tasks.api.classifier import NAMELESS
-from rtw_tasks.api.description import Description
+from rtw_tasks.api.models.description import Description
 from rtw_tasks.arrays import Array
 from rtw_tasks.clips import Clip
 from rtw_tasks.datasets import listing

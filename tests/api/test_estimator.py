@@ -12,8 +12,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 
 from rtw_tasks import RTWClassifier
+from rtw_tasks.api.answering.explanation import frame_contributions
 from rtw_tasks.api.classifier import NAMELESS
-from rtw_tasks.api.explanation import frame_contributions
 from rtw_tasks.hashing import digest_bytes
 from rtw_tasks.methods.base import Cell
 from tests.support import reference

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from rtw_flows.cli import main
 from rtw_tasks import VideoClassifier
 from rtw_tasks.api.learning_curve import gain_interval, measure_curve
-from rtw_tasks.api.summary import curve_verdict, doubted_labels
+from rtw_tasks.api.output.summary import curve_verdict, doubted_labels
 from rtw_tasks.api.validation import CrossValidation, summarise
 from rtw_tasks.groups import related_groups
 from tests.support.commands import sets

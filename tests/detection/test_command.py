@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 
 from rtw_flows.cli import main
 from rtw_flows.commands.demo import find_events
-from rtw_tasks.api.event_files import EventFiles, _subtitle_locations
+from rtw_tasks.api.output.event_files import EventFiles, _subtitle_locations
 from rtw_tasks.datasets.loading import load_manifest
 from rtw_tasks.detection.labels import Labelled
 from rtw_tasks.errors import RTWError, StorageError

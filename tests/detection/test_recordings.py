@@ -13,9 +13,9 @@ from PIL import Image
 from rtw_flows.cli import main
 from rtw_flows.request import check_prediction
 from rtw_tasks import RTWError, VideoClassifier
-from rtw_tasks.api import batch
-from rtw_tasks.api.answers import Answer
-from rtw_tasks.api.prediction import _as_event
+from rtw_tasks.api.answering import batch
+from rtw_tasks.api.answering.answers import Answer
+from rtw_tasks.api.answering.prediction import _as_event
 from rtw_tasks.clips import Clip
 from rtw_tasks.compute import Compute
 from rtw_tasks.datasets.demo import encode

@@ -6,13 +6,13 @@ from contextlib import redirect_stdout
 from dataclasses import asdict
 
 from rtw_tasks import files
-from rtw_tasks.api.answer_sheet import AnswerSheet
-from rtw_tasks.api.answer_tables import answer_table, result_lines
-from rtw_tasks.api.description import Description
-from rtw_tasks.api.given_clips import clip_of, read_given
-from rtw_tasks.api.outputs import prepare_output
-from rtw_tasks.api.summary import print_confusions, results_by_class
-from rtw_tasks.api.testing import Answered
+from rtw_tasks.api.answering.given_clips import clip_of, read_given
+from rtw_tasks.api.answering.testing import Answered
+from rtw_tasks.api.models.description import Description
+from rtw_tasks.api.output.answer_sheet import AnswerSheet
+from rtw_tasks.api.output.answer_tables import answer_table, result_lines
+from rtw_tasks.api.output.summary import print_confusions, results_by_class
+from rtw_tasks.api.output.targets import prepare_output
 from rtw_tasks.api.video_classifier import VideoClassifier
 from rtw_tasks.report.table import print_table
 from rtw_tasks.store.store import Store
@@ -52,7 +52,7 @@ def main(
         if sheet:
             print(f"Answers: {sheet.location}")
         if page:
-            from rtw_tasks.api.pages import write_answers_page
+            from rtw_tasks.api.output.pages import write_answers_page
 
             write_answers_page(answered, about, model_location.rpartition("/")[2], classifier.settings.video, page)
             print(f"Report: {page}")

@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from rtw_tasks import files
-from rtw_tasks.api.correctable import is_uncorrected
-from rtw_tasks.api.event_files import EventFiles
-from rtw_tasks.api.given_recordings import gather
-from rtw_tasks.api.model_file import read_model
-from rtw_tasks.api.outputs import prepare_output
-from rtw_tasks.api.surveying import survey
+from rtw_tasks.api.answering.given_recordings import gather
+from rtw_tasks.api.answering.surveying import survey
+from rtw_tasks.api.models.model_file import read_model
+from rtw_tasks.api.output.correctable import is_uncorrected
+from rtw_tasks.api.output.event_files import EventFiles
+from rtw_tasks.api.output.targets import prepare_output
 from rtw_tasks.report.events import Survey
 from rtw_tasks.report.table import print_table
 from rtw_tasks.report.timeline import timeline_page

@@ -1,7 +1,7 @@
 """rtw explain"""
 
 from rtw_tasks import files
-from rtw_tasks.api.outputs import prepare_output
+from rtw_tasks.api.output.targets import prepare_output
 from rtw_tasks.api.video_classifier import VideoClassifier
 from rtw_tasks.video.reader import clip_location
 

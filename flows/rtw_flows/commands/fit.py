@@ -1,8 +1,8 @@
 """rtw fit"""
 
-from rtw_tasks.api.model_file import check_target
-from rtw_tasks.api.outputs import prepare_output
-from rtw_tasks.api.summary import print_summary
+from rtw_tasks.api.models.model_file import check_target
+from rtw_tasks.api.output.summary import print_summary
+from rtw_tasks.api.output.targets import prepare_output
 from rtw_tasks.api.video_classifier import VideoClassifier
 from rtw_tasks.errors import RTWError
 from rtw_tasks.store.store import check_writable
@@ -19,7 +19,7 @@ def main(data: str, out: str, report: str | None, store: str | None, config: str
     print_summary(classifier.description)
     print(f"\nModel: {location}")
     if page:
-        from rtw_tasks.api.pages import write_fit_page
+        from rtw_tasks.api.output.pages import write_fit_page
 
         write_fit_page(classifier.description, location.rpartition("/")[2], classifier.settings.video, page)
         print(f"Report: {page}")

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import closing
 from statistics import median
 
-from rtw_tasks.api.inspection import print_model
-from rtw_tasks.api.model_file import is_model
-from rtw_tasks.api.range_summary import range_table
+from rtw_tasks.api.models.model_file import is_model
+from rtw_tasks.api.output.inspection import print_model
+from rtw_tasks.api.output.range_summary import range_table
 from rtw_tasks.arrays import Array
 from rtw_tasks.compute import Compute
 from rtw_tasks.datasets.listing import Source

@@ -7,7 +7,7 @@ import numpy as np
 
 from rtw_tasks import files
 from rtw_tasks.api.classifier import Classifier, SavedClassifier
-from rtw_tasks.api.description import Description
+from rtw_tasks.api.models.description import Description
 from rtw_tasks.compute import Compute
 from rtw_tasks.encoders import ENCODERS, encoder_type
 from rtw_tasks.encoders.base import Encoder, Weights

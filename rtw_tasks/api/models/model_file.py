@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from rtw_tasks import files
-from rtw_tasks.api import format_1
-from rtw_tasks.api.model import Model
+from rtw_tasks.api.models import format_1
+from rtw_tasks.api.models.model import Model
 from rtw_tasks.arrays import safetensors_header
 from rtw_tasks.errors import RTWError
 from rtw_tasks.store.arrays import pack, unpack

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rtw_tasks.api.classifier import Classifier, Comparison
-from rtw_tasks.api.description import Description, Reference
+from rtw_tasks.api.models.description import Description, Reference
 from rtw_tasks.arrays import Array
 from rtw_tasks.maths.calibration import softmax
 from rtw_tasks.streams import Features

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from rtw_tasks import files
-from rtw_tasks.api.description import Description
+from rtw_tasks.api.models.description import Description
 from rtw_tasks.clips import Clip
 from rtw_tasks.datasets import label_files
 from rtw_tasks.datasets.listing import clips_in, list_files

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from rtw_tasks.api.batch import EVENT_COLUMNS
-from rtw_tasks.api.correctable import path_from, refuse_corrected, write_correctable
-from rtw_tasks.api.outputs import prepare_output
+from rtw_tasks.api.answering.batch import EVENT_COLUMNS
+from rtw_tasks.api.output.correctable import path_from, refuse_corrected, write_correctable
+from rtw_tasks.api.output.targets import prepare_output
 from rtw_tasks.report.events import Examined
 from rtw_tasks.report.sheets import to_file
 from rtw_tasks.report.subtitles import to_webvtt

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from rtw_tasks.api.classifier import JoinedSequences, SavedClassifier
-from rtw_tasks.api.description import Description
-from rtw_tasks.api.model import Model
+from rtw_tasks.api.models.description import Description
+from rtw_tasks.api.models.model import Model
 from rtw_tasks.arrays import Array, Arrays
 from rtw_tasks.methods.base import Cell, Part
 from rtw_tasks.methods.rtw import Pooled, Subspaces

@@ -2,9 +2,9 @@
 
 import math
 
-from rtw_tasks.api.given_recordings import GivenRecordings
-from rtw_tasks.api.model import Model
-from rtw_tasks.api.prediction import detect_in_process
+from rtw_tasks.api.answering.given_recordings import GivenRecordings
+from rtw_tasks.api.answering.prediction import detect_in_process
+from rtw_tasks.api.models.model import Model
 from rtw_tasks.datasets.manifest import examples
 from rtw_tasks.detection.labels import Labelled, as_far_as_labelled
 from rtw_tasks.errors import RTWError

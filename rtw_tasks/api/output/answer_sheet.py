@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from rtw_tasks import files
-from rtw_tasks.api.answers import Answer
-from rtw_tasks.api.correctable import path_from, refuse_corrected, write_correctable
-from rtw_tasks.api.outputs import prepare_output
-from rtw_tasks.api.testing import Answered
+from rtw_tasks.api.answering.answers import Answer
+from rtw_tasks.api.answering.testing import Answered
+from rtw_tasks.api.output.correctable import path_from, refuse_corrected, write_correctable
+from rtw_tasks.api.output.targets import prepare_output
 from rtw_tasks.clips import Clip
 from rtw_tasks.report.sheets import to_file
 from rtw_tasks.store.store import Store

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtw_tasks.api.answers import Answer, answers_from, by_similarity
+from rtw_tasks.api.answering.answers import Answer, answers_from, by_similarity
 from rtw_tasks.api.classifier import Classifier
-from rtw_tasks.api.description import Description, Reference
-from rtw_tasks.api.outputs import check_output
-from rtw_tasks.api.picture import draw
+from rtw_tasks.api.models.description import Description, Reference
+from rtw_tasks.api.output.picture import draw
+from rtw_tasks.api.output.targets import check_output
 from rtw_tasks.arrays import Array, blocks
 from rtw_tasks.clips import Clip
 from rtw_tasks.encoders.extractor import Source

@@ -1,9 +1,9 @@
 """A model's answers in words, for the terminal and the page."""
 
-from rtw_tasks.api.answers import Answer
-from rtw_tasks.api.description import Description
-from rtw_tasks.api.summary import accuracy_lines, sure_line
-from rtw_tasks.api.testing import Answered
+from rtw_tasks.api.answering.answers import Answer
+from rtw_tasks.api.answering.testing import Answered
+from rtw_tasks.api.models.description import Description
+from rtw_tasks.api.output.summary import accuracy_lines, sure_line
 from rtw_tasks.report.table import Table
 
 SHOWN = 3

@@ -2,10 +2,10 @@
 
 import json
 
-from rtw_tasks.api.description import RecordedWeights
-from rtw_tasks.api.model import Model
-from rtw_tasks.api.model_file import read_model
-from rtw_tasks.api.summary import print_summary
+from rtw_tasks.api.models.description import RecordedWeights
+from rtw_tasks.api.models.model import Model
+from rtw_tasks.api.models.model_file import read_model
+from rtw_tasks.api.output.summary import print_summary
 from rtw_tasks.report.plurals import count_of
 from rtw_tasks.report.table import Table, print_table
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rtw_tasks import files
-from rtw_tasks.api.model import Model
-from rtw_tasks.api.model_file import read_model
-from rtw_tasks.api.prediction import SharedModel, classify_entries, detect_in_files
+from rtw_tasks.api.answering.prediction import SharedModel, classify_entries, detect_in_files
+from rtw_tasks.api.models.model import Model
+from rtw_tasks.api.models.model_file import read_model
 from rtw_tasks.datasets.loading import check_failures
 from rtw_tasks.datasets.manifest import Entry, examples
 from rtw_tasks.encoders.base import Encoder

@@ -3,12 +3,12 @@
 from collections import Counter
 from typing import NamedTuple
 
-from rtw_tasks.api import summary
-from rtw_tasks.api.answer_tables import outcome_of, result_lines
-from rtw_tasks.api.description import Description, Reference
-from rtw_tasks.api.filmstrips import filmstrips
+from rtw_tasks.api.answering.testing import Answered
+from rtw_tasks.api.models.description import Description, Reference
+from rtw_tasks.api.output import summary
+from rtw_tasks.api.output.answer_tables import outcome_of, result_lines
+from rtw_tasks.api.output.filmstrips import filmstrips
 from rtw_tasks.api.results import Judged, Results
-from rtw_tasks.api.testing import Answered
 from rtw_tasks.clips import Clip
 from rtw_tasks.report.confusion import Matrix, confusion_matrix
 from rtw_tasks.report.html import render_page

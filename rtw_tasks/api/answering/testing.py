@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from rtw_tasks.api.answers import Answer
-from rtw_tasks.api.description import Description
-from rtw_tasks.api.model import Model
-from rtw_tasks.api.prediction import SharedModel, classify_extracted
+from rtw_tasks.api.answering.answers import Answer
+from rtw_tasks.api.answering.prediction import SharedModel, classify_extracted
+from rtw_tasks.api.models.description import Description
+from rtw_tasks.api.models.model import Model
 from rtw_tasks.api.results import Judged, Results, count_results
 from rtw_tasks.api.videos import dataset_to_predict
 from rtw_tasks.clips import Clip

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
-from rtw_tasks.api.answers import Answer, answers_for, note_on_length
-from rtw_tasks.api.model import Model
+from rtw_tasks.api.answering.answers import Answer, answers_for, note_on_length
+from rtw_tasks.api.models.model import Model
 from rtw_tasks.api.videos import KnownClips
 from rtw_tasks.arrays import blocks
 from rtw_tasks.compute import Compute

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from rtw_tasks.api.answers import SURE
-from rtw_tasks.api.description import CurvePoint, Description, DetectionSummary, Validation
+from rtw_tasks.api.answering.answers import SURE
+from rtw_tasks.api.models.description import CurvePoint, Description, DetectionSummary, Validation
 from rtw_tasks.api.results import Judged, Results
 from rtw_tasks.datasets.manifest import examples
 from rtw_tasks.report.confusion import confused_pairs

@@ -1,0 +1,1 @@
+"""A model put to clips and recordings: `classify`, `explain`, `detect` and `predict`."""
