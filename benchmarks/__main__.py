@@ -7,6 +7,7 @@ PARTS = {
     "decoding": "spread frames, ranges and small clips, against decord and torchcodec (needs ffmpeg)",
     "extraction": "files to Parquet, against a timm loop and Ray Data; phone clips",
     "commands": "the fixed cost of the commands, and the estimator",
+    "many_clips": "`fit` and `classify` on 500 clips, and beside other busy processes",
     "video_model": "V-JEPA 2 against transformers, and each preset's cost (downloads 1.5 GB)",
     "tuning": "fine-tuning's wait for data, with a stand-in step",
     "families": "one random model of every timm family (not run by default)",

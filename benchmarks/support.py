@@ -1,6 +1,7 @@
 """Clips to time, and the `rtw` command under observation."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -41,6 +42,7 @@ def write_clip(path, width, height, n_frames, fps, seed=0):
 
 class Observed(NamedTuple):
     seconds: float
+    processor_seconds: float
     first_decoder: float | None
     driver_gb: float
     worker_gb: float
@@ -50,6 +52,7 @@ def rtw(*arguments, overrides=()):
     """Peak memory is resident size, which counts shared libraries too."""
     command = [Path(sys.executable).with_name("rtw"), *arguments, *(f"--set={each}" for each in overrides)]
     start, driver, worker, decoding = time.perf_counter(), 0, 0, None
+    used_before = _childrens_processor_seconds()
     with tempfile.TemporaryFile("w+") as log, psutil.Popen(list(map(str, command)), stdout=log, stderr=log) as process:
         while process.poll() is None:
             with suppress(psutil.Error):
@@ -63,7 +66,13 @@ def rtw(*arguments, overrides=()):
         log.seek(0)
         if process.returncode:
             raise subprocess.SubprocessError(log.read())
-    return Observed(time.perf_counter() - start, decoding, driver / 1e9, worker / 1e9)
+    used = _childrens_processor_seconds() - used_before
+    return Observed(time.perf_counter() - start, used, decoding, driver / 1e9, worker / 1e9)
+
+
+def _childrens_processor_seconds():
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def stages(store):

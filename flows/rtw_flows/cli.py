@@ -1,6 +1,7 @@
 """The `rtw` command. It imports a command's code only to run it, so help and mistakes come at once."""
 
 import argparse
+import gc
 import io
 import sys
 import warnings
@@ -11,6 +12,9 @@ from importlib.metadata import version
 from rtw_flows.arguments import Commands, cluster, experiments, models, recordings
 from rtw_flows.pipes import surviving_closed_pipes
 from rtw_tasks.errors import RTWError
+
+# With Python's own 700, a sixth of the time that torch and timm take to import goes into looking for garbage.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def parser() -> argparse.ArgumentParser:
@@ -25,6 +29,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not end a run.
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_: f"rtw: {message}\n"

@@ -69,7 +69,8 @@ def planned_stages(run: Run, this_round: Round) -> dict[str, Callable[[Run, Plan
 
 
 def _stages(run: Run, pretrained: list[Encoder], call: StageRunner) -> None:
-    passes, detection, drawn, figures = [], [], {}, Figures()
+    passes, detection, figures = [], [], Figures()
+    drawn: dict[str, Any] = {}
     for this_round in rounds(run.settings):
         encoders = call("finetune", finetune, run, pretrained, this_round) if this_round.tune_on else pretrained
         extracted = call("extract", extract, run, encoders)
