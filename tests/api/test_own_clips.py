@@ -256,7 +256,7 @@ def test_the_pages_in_a_browser(rtw, folders, tiny, tmp_path):
             assert all(page.locator(f"#{section}").is_visible() for section in sections.split())
             assert HOSTILE in page.locator("#classes .text").all_inner_texts()
             assert sum(int(cell or 0) for cell in page.locator("#matrix td").all_inner_texts()) == n_counted
-            assert set(page.evaluate("[...document.images].map(image => image.naturalWidth)")) == {5 * 112}
+            assert set(page.evaluate("[...document.images].map(image => image.naturalWidth)")) == {5 * 128}
             assert page.evaluate("document.documentElement.scrollWidth") == 390
         assert "<b>black.mp4" in page.inner_text("#unknown")
         browser.close()
