@@ -1,6 +1,8 @@
 """Top-1 over many group-disjoint splits of one data set: rtw_plus, its ablations and its controls."""
 
-from functools import partial
+from collections import defaultdict
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -13,12 +15,21 @@ from rtw_tasks.datasets.splits import first_of_each_class, holdout
 from rtw_tasks.encoders.choice import streams_of
 from rtw_tasks.groups import related_groups
 from rtw_tasks.maths.calibration import softmax
+from rtw_tasks.maths.read_out import fit_read_out
 from rtw_tasks.methods.rtw_plus import RTWPlus
+from rtw_tasks.methods.views import Landmarks
 from rtw_tasks.streams import Features, References, Stream
 
 SPLIT_SEEDS = range(100, 110)  # No choice in rtw_plus was made on these.
 CLIPS_A_CLASS = (1, 5, None)
 NOISE = Stream("noise", steps=8)
+
+
+class Compared(NamedTuple):
+    comparisons: dict
+    """By stream, the references' kernel, and the test clips' similarities to them."""
+    labels: np.ndarray
+    groups: np.ndarray
 
 
 class Experiment:
@@ -47,6 +58,26 @@ class Experiment:
     def by_method(self, method, train, test):
         return Classifier.fit(method, self.all.subset(train)).scores(self.all.features.subset(test)).argmax(1)
 
+    def compared(self, train, test):
+        """What `rtw_plus` computes for each stream by itself, so that every choice of streams can share it."""
+        plus, references = self.plus([*self.streams, NOISE]), self.all.subset(train)
+        comparisons = {}
+        for stream in plus.inputs:
+            own = references.features.only([stream]).sequences
+            landmarks, kernel = Landmarks.fit(plus.recipe_for(stream), own, self.compute)
+            queries = self.all.features.only([stream]).subset(test).sequences
+            similarities = landmarks.similarities(queries, landmarks.on_device(self.compute), self.compute)
+            comparisons[stream.name] = kernel, similarities.cpu().numpy()
+        return Compared(comparisons, references.labels, references.groups)
+
+    def by_streams(self, streams, compared):
+        """The answers of `rtw_plus` on these streams."""
+        plus, (comparisons, labels, groups) = self.plus(streams), compared
+        kernels, similarities = zip(*(comparisons[stream.name] for stream in streams), strict=True)
+        mix = plus.mix(list(kernels), labels, groups)
+        weights, offsets, _ = fit_read_out(mix.kernel, mix.kernel.__getitem__, labels, groups, plus.ridge)
+        return (np.stack(similarities, axis=-1) @ mix.factors @ weights + offsets).argmax(1)
+
     def by_linear_probe(self, streams, train, test):
         """Logistic regression on each stream's standardised mean over time."""
         means = [[steps.mean(0, dtype=np.float32) for steps in self.all.features.streams[s.name]] for s in streams]
@@ -54,24 +85,33 @@ class Experiment:
         probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
         return probe.fit(inputs[train], self.all.labels[train]).predict(inputs[test])
 
-    def top_1(self, name, predict):
-        cells = []
-        for count in CLIPS_A_CLASS:
-            splits = (self.split(seed, count) for seed in SPLIT_SEEDS)
-            values = [100 * (predict(train, test) == self.all.labels[test]).mean() for train, test in splits]
-            cells.append(f"{np.mean(values):.1f}")
-        return name, *cells, f"{np.std(values, ddof=1) / len(values) ** 0.5:.1f}"
+    def top_1(self, answers_of):
+        """A row for each name in what `answers_of(train, test)` gives."""
+        values = defaultdict(lambda: defaultdict(list))
+        for count, seed in product(CLIPS_A_CLASS, SPLIT_SEEDS):
+            train, test = self.split(seed, count)
+            for name, answers in answers_of(train, test).items():
+                values[name][count].append(100 * (answers == self.all.labels[test]).mean())
+        for name, by_count in values.items():
+            error = np.std(by_count[None], ddof=1) / len(SPLIT_SEEDS) ** 0.5
+            yield name, *(f"{np.mean(own):.1f}" for own in by_count.values()), f"{error:.1f}"
 
 
 def stream_rows(experiment):
     streams = experiment.streams
     cheap = [stream for stream in streams if not stream.name.startswith("vjepa")]
     choices = {"all streams": streams, "all streams and one of noise": [*streams, NOISE]}
-    choices |= {"without V-JEPA": cheap, "without V-JEPA, with noise": [*cheap, NOISE]} if cheap != streams else {}
+    if cheap != streams:
+        choices |= {"without V-JEPA": cheap, "without V-JEPA, with noise": [*cheap, NOISE]}
+        choices["V-JEPA's streams alone"] = [stream for stream in streams if stream not in cheap]
     choices |= {f"{stream.name} alone": [stream] for stream in streams}
-    for name, chosen in choices.items():
-        yield experiment.top_1(name, partial(experiment.by_method, experiment.plus(chosen)))
-    yield experiment.top_1("linear probe on all streams", partial(experiment.by_linear_probe, streams))
+
+    def answers_of(train, test):
+        compared = experiment.compared(train, test)
+        answers = {name: experiment.by_streams(chosen, compared) for name, chosen in choices.items()}
+        return answers | {"linear probe on all streams": experiment.by_linear_probe(streams, train, test)}
+
+    return experiment.top_1(answers_of)
 
 
 def view_rows(experiment):
@@ -80,8 +120,8 @@ def view_rows(experiment):
     recipes = {"whole": {}, "without retiming": {"by_change": 0}, "without whitening": {"shrinkage": 1e6}}
     for view in weights:
         recipes[f"without the {view} view"] = {"view_weights": {k: v for k, v in weights.items() if k != view}}
-    for name, recipe in recipes.items():
-        yield experiment.top_1(name, partial(experiment.by_method, experiment.plus(first, **recipe)))
+    methods = {name: experiment.plus(first, **recipe) for name, recipe in recipes.items()}
+    return experiment.top_1(lambda *split: {name: experiment.by_method(m, *split) for name, m in methods.items()})
 
 
 def calibration_rows(experiment):

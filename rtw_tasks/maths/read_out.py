@@ -80,6 +80,24 @@ def _rows_to_hold_out(labels: Array, groups: Array) -> tuple[Array, Array]:
     return np.flatnonzero(np.isin(split_groups, chosen)), split_groups
 
 
+class Mix(NamedTuple):
+    kernel: Tensor
+    shares: Array
+    """Of the kernel's variance, for each stream."""
+    factors: Array
+    """Of each stream's own kernel. They sum to 1."""
+
+
+def mix_streams(kernels: Sequence[Tensor], priors: Array, labels: Array, groups: Array, penalty: float) -> Mix:
+    shares = weigh_streams(kernels, priors, labels, groups, penalty)
+    factors = shares / [variance(kernel) for kernel in kernels]
+    factors /= factors.sum()
+    mixed = factors[0].item() * kernels[0]
+    for factor, kernel in zip(factors[1:].tolist(), kernels[1:], strict=True):
+        mixed += factor * kernel
+    return Mix(mixed, shares, factors)
+
+
 def weigh_streams(kernels: Sequence[Tensor], priors: Array, labels: Array, groups: Array, penalty: float) -> Array:
     """Each stream's share of the kernel: the most probable, given its prior and the held-out clips' labels.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -37,12 +37,6 @@ class RTWPlusState(Record):
     offsets: np.ndarray
     temperature: float | None
     shares: list[StreamShare]
-
-
-class Mix(NamedTuple):
-    kernel: torch.Tensor
-    shares: Array
-    factors: Array
 
 
 class OwnKernel(Record):
@@ -100,7 +94,7 @@ class RTWPlus(Stepwise):
         total = 4 * n_landmarks * len(part.classes)
         for stream, own_width in zip(self.inputs, widths, strict=True):
             width = max(own_width, recipe.min_width)
-            vectors_a_clip = (stream.steps or recipe.steps) + recipe.motion_dim + 2 * recipe.path_dim
+            vectors_a_clip = self.recipe_for(stream).steps + recipe.motion_dim + 2 * recipe.path_dim
             total += 2 * n_landmarks * vectors_a_clip * width + 4 * width**2
         return total
 
@@ -133,15 +127,17 @@ class RTWPlus(Stepwise):
         read_out = Step("read-out", partial(self._read_out, positions, labels, groups, [s.name for s in by_share]))
         return [by_stream, [weighing], by_share, [read_out]]
 
+    def recipe_for(self, stream: Stream) -> ViewRecipe:
+        return self.recipe.model_copy(update={"steps": stream.steps or self.recipe.steps})
+
     def _fit_landmarks(self, stream: Stream, clips: Features, earlier: Earlier) -> OwnKernel:
-        recipe = self.recipe.model_copy(update={"steps": stream.steps or self.recipe.steps})
-        landmarks, kernel = Landmarks.fit(recipe, clips.sequences, self.compute)
+        landmarks, kernel = Landmarks.fit(self.recipe_for(stream), clips.sequences, self.compute)
         return OwnKernel(landmarks=landmarks, kernel=kernel.cpu().numpy())
 
     def _weigh(self, labels: Array, groups: Array, clips: Features, earlier: Earlier) -> Weighing:
         names, first = [stream.name for stream in self.inputs], slice(self.landmarks)
         kernels = [self.tensor(earlier(_landmarks_step(name), OwnKernel).kernel) for name in names]
-        mix, shares = self._mix(kernels, labels[first], groups[first]), []
+        mix, shares = self.mix(kernels, labels[first], groups[first]), []
         if len(kernels) > 1:
             alone = maths.read_out.accuracies_alone(kernels, labels[first], groups[first], self.ridge)
             shares = [StreamShare(*row) for row in zip(names, (100 * mix.shares).tolist(), alone, strict=True)]
@@ -222,22 +218,17 @@ class RTWPlus(Stepwise):
         def score_fold(train: Array, test: Array) -> tuple[Array, float | None]:
             rows = np.sort(row_of[train])
             _, labels, groups = references.subset(state.positions[rows])
-            mix = self._mix([kernel[rows][:, rows] for kernel in kernels], labels, groups)
+            mix = self.mix([kernel[rows][:, rows] for kernel in kernels], labels, groups)
             to_train = torch.stack([kernel[row_of[test]][:, rows] for kernel in kernels], dim=-1).cpu().numpy()
             read_out = maths.read_out.fit_read_out(mix.kernel, mix.kernel.__getitem__, labels, groups, self.ridge)
             return to_train @ mix.factors @ read_out.weights + read_out.offsets, read_out.temperature
 
         return score_fold
 
-    def _mix(self, kernels: list[torch.Tensor], labels: Array, groups: Array) -> Mix:
+    def mix(self, kernels: list[torch.Tensor], labels: Array, groups: Array) -> maths.read_out.Mix:
+        """Of a kernel for each of its inputs."""
         priors = np.array([stream.prior for stream in self.inputs])
-        shares = maths.read_out.weigh_streams(kernels, priors, labels, groups, self.ridge)
-        factors = shares / [maths.read_out.variance(kernel) for kernel in kernels]
-        factors /= factors.sum()
-        kernel = factors[0].item() * kernels[0]
-        for factor, other in zip(factors[1:].tolist(), kernels[1:], strict=True):
-            kernel += factor * other
-        return Mix(kernel, shares, factors)
+        return maths.read_out.mix_streams(kernels, priors, labels, groups, self.ridge)
 
     def _against_landmarks(
         self, streams: dict[str, WeighedStream], clips: Features
