@@ -5,17 +5,19 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.features import data_parser, load, print_rows
 from rtw_tasks.api.classifier import Classifier
-from rtw_tasks.datasets.splits import first_of_each_class, holdout
+from rtw_tasks.datasets.draws import draw_split
 from rtw_tasks.encoders.choice import streams_of
 from rtw_tasks.groups import related_groups
 from rtw_tasks.maths.calibration import softmax
 from rtw_tasks.maths.read_out import fit_read_out
+from rtw_tasks.maths.steps import retime
 from rtw_tasks.methods.rtw_plus import RTWPlus
 from rtw_tasks.methods.views import Landmarks
 from rtw_tasks.streams import Features, References, Stream
@@ -25,7 +27,7 @@ CLIPS_A_CLASS = (1, 5, None)
 NOISE = Stream("noise", steps=8)
 
 
-class Compared(NamedTuple):
+class OwnKernels(NamedTuple):
     comparisons: dict
     """By stream, the references' kernel, and the test clips' similarities to them."""
     labels: np.ndarray
@@ -42,14 +44,12 @@ class Experiment:
         streams[NOISE.name] = list(np.random.default_rng(0).normal(size=(len(clips), 8, 512)).astype(np.float16))
         labels = np.unique([entry.label for entry in self.entries], return_inverse=True)[1]
         groups = related_groups([entry.group for entry in self.entries], [row.content for row in clips.first_rows])
+        self._probe_inputs = {}
         self.all = References(Features(streams, clips.ids), labels, np.array(groups))
 
     def split(self, seed, clips_a_class=None):
         """The positions of the training and of the test clips."""
-        train, test = holdout(self.entries, seed)
-        positions = {entry: position for position, entry in enumerate(self.entries)}
-        sides = (first_of_each_class(train, clips_a_class, seed), test)
-        return [np.array(sorted(positions[entry] for entry in side)) for side in sides]
+        return map(np.array, draw_split(self.entries, self.all.groups.tolist(), seed, clips_a_class))
 
     def plus(self, streams, **recipe):
         method = RTWPlus(inputs=tuple(streams), compute=self.compute)
@@ -60,6 +60,7 @@ class Experiment:
 
     def compared(self, train, test):
         """What `rtw_plus` computes for each stream by itself, so that every choice of streams can share it."""
+        assert len(train) <= RTWPlus().landmarks, "this takes every reference for a landmark"
         plus, references = self.plus([*self.streams, NOISE]), self.all.subset(train)
         comparisons = {}
         for stream in plus.inputs:
@@ -68,7 +69,7 @@ class Experiment:
             queries = self.all.features.only([stream]).subset(test).sequences
             similarities = landmarks.similarities(queries, landmarks.on_device(self.compute), self.compute)
             comparisons[stream.name] = kernel, similarities.cpu().numpy()
-        return Compared(comparisons, references.labels, references.groups)
+        return OwnKernels(comparisons, references.labels, references.groups)
 
     def by_streams(self, streams, compared):
         """The answers of `rtw_plus` on these streams."""
@@ -78,11 +79,15 @@ class Experiment:
         weights, offsets, _ = fit_read_out(mix.kernel, mix.kernel.__getitem__, labels, groups, plus.ridge)
         return (np.stack(similarities, axis=-1) @ mix.factors @ weights + offsets).argmax(1)
 
-    def by_linear_probe(self, streams, train, test):
-        """Logistic regression on each stream's standardised mean over time."""
-        means = [[steps.mean(0, dtype=np.float32) for steps in self.all.features.streams[s.name]] for s in streams]
-        inputs = np.concatenate(means, axis=1)
-        probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    def by_linear_probe(self, n_parts, train, test):
+        """Logistic regression on all streams' standardised means over each of some equal parts of the time."""
+        if n_parts not in self._probe_inputs:
+            sequences = (self.all.features.streams[stream.name] for stream in self.streams)
+            means = [[retime(steps.astype(np.float32), n_parts, 0).ravel() for steps in own] for own in sequences]
+            self._probe_inputs[n_parts] = np.concatenate(means, axis=1)
+        inputs = self._probe_inputs[n_parts]
+        # All principal components only turn the inputs, which changes no answer and makes the regression quick.
+        probe = make_pipeline(StandardScaler(), PCA(), LogisticRegression(max_iter=1000))
         return probe.fit(inputs[train], self.all.labels[train]).predict(inputs[test])
 
     def top_1(self, answers_of):
@@ -101,7 +106,7 @@ def stream_rows(experiment):
     streams = experiment.streams
     cheap = [stream for stream in streams if not stream.name.startswith("vjepa")]
     choices = {"all streams": streams, "all streams and one of noise": [*streams, NOISE]}
-    if cheap != streams:
+    if cheap and cheap != streams:
         choices |= {"without V-JEPA": cheap, "without V-JEPA, with noise": [*cheap, NOISE]}
         choices["V-JEPA's streams alone"] = [stream for stream in streams if stream not in cheap]
     choices |= {f"{stream.name} alone": [stream] for stream in streams}
@@ -109,7 +114,7 @@ def stream_rows(experiment):
     def answers_of(train, test):
         compared = experiment.compared(train, test)
         answers = {name: experiment.by_streams(chosen, compared) for name, chosen in choices.items()}
-        return answers | {"linear probe on all streams": experiment.by_linear_probe(streams, train, test)}
+        return answers | {f"linear probe, {n} parts": experiment.by_linear_probe(n, train, test) for n in (1, 4)}
 
     return experiment.top_1(answers_of)
 

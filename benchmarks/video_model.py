@@ -19,6 +19,7 @@ from rtw_tasks.settings.sections import VideoSettings
 
 COMPUTE = resolve()
 N_CLIPS = 4
+SIZE = VJepa().image_size
 
 
 @torch.no_grad()
@@ -50,7 +51,7 @@ def measure():
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         paths = [write_clip(root / f"clips/{number}.webm", 320, 240, 35, 25, number) for number in range(N_CLIPS)]
-        for size in (128, 224):
+        for size in (128, SIZE):
             frames = read_video(paths[0], size=size, max_frames=16)
             ours = VJepa(image_size=size).with_weights().load(VideoSettings(), COMPUTE).features(frames[None])["vjepa"]
             cosines = torch.cosine_similarity(
@@ -64,9 +65,9 @@ def measure():
 
         rtw("extract", root / "clips", "--store", root / "store", overrides=["encoders=vjepa"])
         rate = 60 * N_CLIPS / stages(root / "store")["extract"]["seconds"]
-        theirs = 60 * N_CLIPS / seconds(lambda: library_loop(paths, 224, root / "plain"), 1, warm=False)
+        theirs = 60 * N_CLIPS / seconds(lambda: library_loop(paths, SIZE, root / "plain"), 1, warm=False)
         cells = against(rate, "clips", **{f"transformers_in_{COMPUTE.precision}": theirs})
-        yield "`rtw extract`, V-JEPA at 224 pixels", cells[0].replace("/s", "/min"), cells[1]
+        yield f"`rtw extract`, V-JEPA at {SIZE} pixels", cells[0].replace("/s", "/min"), cells[1]
 
         times = {}
         presets = {

@@ -1,12 +1,13 @@
 """What encoders make and methods read. A stream gives each clip one sequence of shape (steps, d)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rtw_tasks.arrays import Array
+from rtw_tasks.errors import RTWError
 from rtw_tasks.hashing import hash_int
 
 Sequences = Sequence[Array]
@@ -23,6 +24,13 @@ class Stream(NamedTuple):
     """Into how many steps `rtw_plus` averages it, where fewer than usual will do."""
     supervised: bool = False
     """Whether it passes through layers that the network's publisher trained on labels."""
+
+
+def no_such_stream(setting: str, name: str, available: Iterable[str]) -> RTWError:
+    return RTWError(
+        f"setting {setting}: the encoders make {', '.join(available)}, and not {name!r}; "
+        "the setting `encoders`, or another preset, adds streams"
+    )
 
 
 class Subset(Sequence[Array]):

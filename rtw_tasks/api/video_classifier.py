@@ -10,6 +10,7 @@ import numpy as np
 
 from rtw_tasks.api.answering.answers import Answer, answers_for, note_on_length
 from rtw_tasks.api.classifier import Classifier
+from rtw_tasks.api.models.choice import choose_encoders
 from rtw_tasks.api.models.description import Description, Reference
 from rtw_tasks.api.models.model import Model
 from rtw_tasks.api.models.model_file import read_model, write_model
@@ -24,9 +25,10 @@ from rtw_tasks.encoders.choice import streams_of
 from rtw_tasks.encoders.extractor import Encoded, Extractor, Outcome, Source
 from rtw_tasks.errors import BadVideoError, RTWError
 from rtw_tasks.groups import as_texts, related_groups
+from rtw_tasks.pipeline.progress import Progress
 from rtw_tasks.pipeline.run import recorded_here
 from rtw_tasks.recordings import Detection
-from rtw_tasks.settings.loading import load_settings
+from rtw_tasks.settings.loading import load_settings, own_values
 from rtw_tasks.store.store import Store
 from rtw_tasks.streams import Features
 from rtw_tasks.video.reader import warn_of_notes
@@ -45,6 +47,7 @@ class VideoClassifier:
         self, config: str | Path = "default", overrides: Sequence[str] = (), store: str | Path | None = None
     ) -> None:
         self.settings, self._store = load_settings(config, overrides), store
+        self._given_settings = list(own_values(config, overrides))
         self._model: Model | None = None
         self._model_encoders: list[Encoder] = []
         self._loaded_encoders: list[Encoder] = []
@@ -78,7 +81,7 @@ class VideoClassifier:
                 return self._fit_in_memory(list(data), label_texts, group_texts, learning_curve)
             rows = (Row(f"video {n}", str(video), label_texts[n], "", group_texts[n]) for n, video in enumerate(data))
             dataset = to_dataset("videos", to_manifest("videos", str(Path.cwd()), rows), self.settings)
-        encoders = self._encoders_for([entry.clip for entry in dataset.entries])
+        encoders = self._encoders_to_fit([entry.clip for entry in dataset.entries])
         from rtw_tasks.api.fitting import fit_dataset  # It loads scikit-learn, which classifying does without.
 
         return self._adopt(fit_dataset(dataset, self.settings, encoders, self._store, learning_curve))
@@ -86,7 +89,7 @@ class VideoClassifier:
     def _fit_in_memory(self, videos: list[Video], labels: list[str], groups: list[str], with_curve: bool) -> Self:
         from rtw_tasks.api.fitting import fit_features
 
-        encoders = [encoder.with_weights() for encoder in self._encoders_for([])]
+        encoders = [encoder.with_weights() for encoder in self._encoders_to_fit([])]
         self._start(encoders)
         clips = self._encode_all(videos)
         contents, references = [next(iter(clip.contents.values())) for clip in clips], []
@@ -124,8 +127,8 @@ class VideoClassifier:
         encoders = self._current_encoders()
         owners = {own.name: encoder.section for encoder in encoders for own in encoder.streams()}
         stream = stream or streams_of(encoders)[0].name
-        if stream not in owners:
-            raise RTWError(f"the encoders make {', '.join(owners)}, and not {stream!r}")
+        if stream not in list(owners):
+            raise RTWError(f"give the name of one stream: the encoders make {', '.join(owners)}, and not {stream!r}")
         return [clip.streams[stream].values for clip in self._encode_all(as_list(videos), [owners[stream]])]
 
     def classify(self, videos: Iterable[Video]) -> list[Answer]:
@@ -210,6 +213,12 @@ class VideoClassifier:
         weights = {encoder.section: encoder.weights for encoder in self._loaded_encoders}
         encoders = self.settings.encoders_for(clips)
         return [e.with_weights(weights[e.section]) if weights.get(e.section) else e for e in encoders]
+
+    def _encoders_to_fit(self, clips: Sequence[Clip]) -> list[Encoder]:
+        encoders, notes = choose_encoders(self.settings, self._encoders_for(clips), self._given_settings)
+        for note in notes:
+            Progress().say(note)
+        return encoders
 
     def _current_encoders(self) -> list[Encoder]:
         return self._model_encoders or self._encoders_for([])

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 from rtw_tasks import files
 from rtw_tasks.encoders import hub
@@ -18,16 +19,23 @@ _WAY_OUT = "set vjepa.checkpoint to a folder with its files"
 def find_weights(name: str, checkpoint: str | None) -> Weights:
     location = files.absolute(checkpoint) if checkpoint else None
     config_path = Path(location, _CONFIG) if location else hub.fetch(name, _CONFIG, None, _WAY_OUT)
-    try:  # Before the weights are fetched, as those of a wrong model may be large.
-        config = json.loads(config_path.read_bytes())
-        is_vjepa = config["model_type"] == "vjepa2"
-    except (OSError, ValueError, KeyError, TypeError):
-        is_vjepa = False
-    if not is_vjepa:
-        raise RTWError(f"{location or name} is not a V-JEPA 2 model: a local folder or hub name with its {_CONFIG}")
+    config = _read_config(config_path, location or name)  # Before the weights, as those of a wrong model may be large.
     revision = None if location else hub.revision_of(config_path)
     classes = frozenset(map(plain_class_name, config.get("id2label", {}).values()))
     return Weights(_digest(_folder(name, location, revision)), location, revision, trained_classes=classes)
+
+
+def _read_config(path: Path, source: str) -> dict[str, Any]:
+    refusal = f"{source} is not a V-JEPA 2 model"
+    try:
+        config = json.loads(path.read_bytes())
+    except OSError as error:
+        raise RTWError(f"{refusal}: {path}: {error.strerror}; give a folder with {_CONFIG} and {_WEIGHTS}") from None
+    except ValueError:
+        raise RTWError(f"{refusal}: its {_CONFIG} is not valid JSON") from None
+    if not isinstance(config, dict) or config.get("model_type") != "vjepa2":
+        raise RTWError(f"{refusal}: the model_type in its {_CONFIG} is not 'vjepa2'")
+    return config
 
 
 def folder_of(name: str, weights: Weights) -> Path:

@@ -16,6 +16,8 @@ MOST_HELD_OUT = 2048
 MOST_FOR_WEIGHTS = 1024
 PRIOR_DOUBLINGS = 1.5
 """The standard deviation of a stream's weight about its prior, before any held-out clip is seen."""
+_LEAST_VARIANCE = 1e-5
+"""Less is what rounding leaves."""
 
 
 class ReadOut(NamedTuple):
@@ -89,8 +91,12 @@ class Mix(NamedTuple):
 
 
 def mix_streams(kernels: Sequence[Tensor], priors: Array, labels: Array, groups: Array, penalty: float) -> Mix:
-    shares = weigh_streams(kernels, priors, labels, groups, penalty)
-    factors = shares / [variance(kernel) for kernel in kernels]
+    """A stream that is the same for all clips gets no share, unless all streams are."""
+    variances = np.array([variance(kernel) for kernel in kernels])
+    used = np.flatnonzero((variances > _LEAST_VARIANCE) | (variances.max() <= _LEAST_VARIANCE))
+    shares = np.zeros(len(kernels))
+    shares[used] = weigh_streams([kernels[number] for number in used], priors[used], labels, groups, penalty)
+    factors = shares / variances
     factors /= factors.sum()
     mixed = factors[0].item() * kernels[0]
     for factor, kernel in zip(factors[1:].tolist(), kernels[1:], strict=True):
@@ -125,7 +131,7 @@ def accuracies_alone(kernels: Sequence[Tensor], labels: Array, groups: Array, pe
 
 def variance(kernel: Tensor) -> float:
     """Of the clips in the kernel's feature space. Divided by it, the kernels of all streams are on one scale."""
-    return max(1e-6, (kernel.diagonal().mean() - kernel.mean()).item())
+    return max(_LEAST_VARIANCE, (kernel.diagonal().mean() - kernel.mean()).item())
 
 
 class _Trial:

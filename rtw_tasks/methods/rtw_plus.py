@@ -12,7 +12,6 @@ from pydantic import Field
 
 from rtw_tasks import maths
 from rtw_tasks.arrays import Array
-from rtw_tasks.errors import RTWError
 from rtw_tasks.lazy import torch
 from rtw_tasks.memory import BlockSize
 from rtw_tasks.methods.base import FitSummary, FoldScorer, Part, StreamShare
@@ -20,7 +19,7 @@ from rtw_tasks.methods.stepwise import Earlier, Step, Stepwise
 from rtw_tasks.methods.views import BLOCK, Landmarks, ViewRecipe
 from rtw_tasks.records import Record
 from rtw_tasks.settings.values import Count, Positive, Word
-from rtw_tasks.streams import Features, References, Stream
+from rtw_tasks.streams import Features, References, Stream, no_such_stream
 
 
 class WeighedStream(Record):
@@ -83,7 +82,7 @@ class RTWPlus(Stepwise):
         names = [stream.name for stream in available]
         wanted = names if self.reads == "all" else [name.strip() for name in self.reads.split("+")]
         if unknown := [name for name in wanted if name not in names]:
-            raise RTWError(f"setting rtw_plus.reads: the encoders make {', '.join(names)}, and not {unknown[0]!r}")
+            raise no_such_stream("rtw_plus.reads", unknown[0], names)
         return tuple(stream for stream in available if stream.name in wanted)
 
     def identity(self, *, fit_only: bool = False) -> list[Any]:

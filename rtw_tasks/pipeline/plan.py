@@ -136,7 +136,7 @@ class Plan:
         }
 
     def _fraction_seen(self, encoder: Encoder, method: Method) -> float:
-        """Of the training clips' labels, by the encoder's streams that the method reads."""
+        """Of the training clips' labels, by the encoder's streams that the method reads. All of them get a note."""
         if encoder.weights is None:
             return 0
         supervised = [stream.name for stream in encoder.streams() if stream.supervised and stream in method.inputs]

@@ -14,7 +14,7 @@ def named(results: pd.DataFrame) -> pd.DataFrame:
     """Stored results in the tables' order, with a `name` of the method and of all that varies within it."""
     columns = sorted(variant_columns(results), key=lambda column: (column in _LAST, column != "streams"))
     varying = results.groupby("method")[columns].nunique() > 1
-    shown = {method: [column for column in columns if row[column]] for method, row in varying.iterrows()}
+    shown = {method: without_echo([c for c in columns if row[c]]) for method, row in varying.iterrows()}
     names = [
         " ".join([row["method"], *(_setting(column, row[column]) for column in shown[row["method"]])])
         for row in results.to_dict("records")
@@ -23,6 +23,11 @@ def named(results: pd.DataFrame) -> pd.DataFrame:
     if "fraction" in ranked:
         ranked = ranked.sort_values("fraction", ascending=False, kind="stable")
     return ranked.sort_values(["order", "method", *columns]).drop(columns="order")
+
+
+def without_echo(varying: list[str]) -> list[str]:
+    """Where `rtw_plus.reads` is swept, the column `streams` only repeats it."""
+    return [column for column in varying if column != "streams" or "reads" not in varying]
 
 
 def method_number(method: str) -> int:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from rtw_tasks.report.labels import fraction_name, parameter_symbol, value_text
+from rtw_tasks.report.labels import fraction_name, parameter_symbol, value_text, without_echo
 from rtw_tasks.report.paired import group_names
 from rtw_tasks.report.table import Table
 from rtw_tasks.store.tables import TableFile, variant_columns
@@ -84,7 +84,7 @@ def right_when_chosen_on_the_other_half(n_right: np.ndarray) -> float:
 def _swept(variants: pd.DataFrame) -> list[str]:
     """The columns that vary. One that only follows an earlier one, as the default r follows m, is left out."""
     swept: list[str] = []
-    for name in variant_columns(variants):
+    for name in without_echo([name for name in variant_columns(variants) if variants[name].nunique() > 1]):
         follows = any(variants.groupby(other)[name].nunique().max() == 1 for other in swept)
         if variants[name].nunique() > 1 and not follows:
             swept.append(name)

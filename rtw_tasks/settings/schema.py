@@ -26,7 +26,7 @@ from rtw_tasks.settings.sections import (
     VideoSettings,
 )
 from rtw_tasks.settings.values import Count, Section, Seed, Several, Share, Word
-from rtw_tasks.streams import Stream
+from rtw_tasks.streams import Stream, no_such_stream
 from rtw_tasks.vivit.settings import NetworkSettings
 
 # Settings, or whole sections, for how and where the work runs. They do not determine results.
@@ -119,7 +119,7 @@ class Settings(Section):
         """The method with each combination of its parameters and of `stream`, ready to run on these streams."""
         by_name = {stream.name: stream for stream in streams}
         if unknown := [name for name in self.stream or () if name not in by_name]:
-            raise RTWError(f"setting stream: the encoders make {', '.join(by_name)}, and not {unknown[0]!r}")
+            raise no_such_stream("stream", unknown[0], by_name)
         context = {"seed": seed, "compute": compute.after_extraction()}
         variants = []
         for variant in self.sweep(method).variants():

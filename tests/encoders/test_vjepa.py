@@ -11,8 +11,10 @@ from transformers import AutoModel, AutoModelForVideoClassification
 
 from rtw_flows.cli import main
 from rtw_tasks import RTWError, VideoClassifier
+from rtw_tasks.api.models.choice import choose_encoders
 from rtw_tasks.compute import Compute
 from rtw_tasks.encoders.vjepa import VJepa
+from rtw_tasks.settings.loading import load_settings, own_values
 from rtw_tasks.settings.sections import VideoSettings
 from rtw_tasks.video.frames import Sample
 from tests.support.commands import last_record, sets
@@ -146,3 +148,32 @@ def test_an_added_encoder_extracts_only_its_own_streams_and_the_papers_methods_t
     assert all(
         text in page for text in ("rtw on vjepa r_c=2", "What each stream contributed", "have backbone_fraction 1")
     )
+
+
+@pytest.mark.parametrize(("setting", "kept"), [("methods=rtw", "backbone"), ("rtw_plus.reads=motion", "motion")])
+def test_a_fit_leaves_out_the_encoders_that_its_method_does_not_read(pristine, tiny, tmp_path, setting, kept):
+    overrides = [*tiny, "encoders=backbone,motion,vjepa", f"vjepa.checkpoint={tmp_path / 'none'}", setting]
+    classifier = VideoClassifier(overrides=overrides, store=tmp_path / "store").fit(pristine)
+    classifier.save(tmp_path / "a.rtw")
+    assert classifier.description.settings["encoders"] == [kept]
+    assert VideoClassifier.load(tmp_path / "a.rtw").classify([pristine / "train/near/1.webm"])[0].label == "near"
+
+
+@pytest.mark.parametrize(
+    ("settings", "notes"),
+    [
+        ([], []),
+        (["methods=rtw"], ["rtw reads only backbone, so motion and vjepa are not run."]),
+        (["stream=motion"], ["The setting stream has no effect on rtw_plus; choose its streams with rtw_plus.reads."]),
+        (
+            ["rtw_plus.reads=motion,vjepa"],
+            [
+                "A model takes the first value of a list: rtw_plus.reads=motion. To read several, join them with +.",
+                "rtw_plus reads only motion, so backbone and vjepa are not run.",
+            ],
+        ),
+    ],
+)
+def test_a_fit_says_which_of_the_settings_it_cannot_follow(settings, notes):
+    loaded = load_settings("accurate", settings)
+    assert choose_encoders(loaded, loaded.encoders_for([]), own_values("accurate", settings))[1] == notes

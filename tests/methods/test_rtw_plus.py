@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from rtw_tasks.api.answering.explanation import frame_contributions
 from rtw_tasks.api.classifier import Classifier
 from rtw_tasks.compute import Compute
 from rtw_tasks.maths.calibration import softmax
@@ -140,3 +141,36 @@ def test_folds_that_share_the_kernels_score_as_new_fits_do():
     refitted = fitted_on(references.subset(train), 1, 1)
     np.testing.assert_allclose(shared, refitted.scores(references.features.subset(test)), atol=0.04)
     assert temperature == pytest.approx(refitted.temperature, rel=0.15)
+
+
+def two_streams(rng, labels, second=None):
+    """Each class is a course of 8 poses, in a stream of 24 steps and one of 8."""
+    courses = np.random.default_rng(0).normal(size=(2, 4, 8, 64))
+
+    def clips(stream, n_steps):
+        poses = courses[stream, labels][:, np.arange(n_steps) * 8 // n_steps]
+        return list((poses + 0.7 * rng.normal(size=poses.shape)).astype(np.float16))
+
+    streams = {"fine": clips(0, 24), "coarse": [second] * len(labels) if second is not None else clips(1, 8)}
+    return References(Features(streams, list(map(str, range(len(labels))))), labels, np.arange(len(labels)))
+
+
+TWO_STREAMS = RTWPlus(inputs=(Stream("fine"), Stream("coarse", prior=2, steps=8)), compute=Compute())
+
+
+def test_a_coarse_streams_credit_goes_to_all_the_frames_of_a_step():
+    rng = np.random.default_rng(1)
+    classifier = Classifier.fit(TWO_STREAMS, two_streams(rng, np.arange(24) % 4))
+    weights = frame_contributions(classifier, two_streams(rng, np.array([0])).features, 0)
+    by_place_in_step = weights.reshape(8, 3).sum(0) / weights.sum()
+    np.testing.assert_allclose(by_place_in_step, 1 / 3, atol=0.08)
+
+
+def test_a_stream_that_is_the_same_for_all_clips_gets_no_share():
+    rng = np.random.default_rng(1)
+    labelled = two_streams(rng, np.arange(24) % 4, second=rng.random((8, 64)).astype(np.float16))
+    classifier = Classifier.fit(TWO_STREAMS, labelled)
+    assert [share for _, share, _ in classifier.states[0].shares] == [100, 0]
+    comparison = classifier.compare(labelled.features)
+    assert comparison.similarities.min() < 0.5
+    np.testing.assert_allclose(comparison.scores, classifier.scores(labelled.features), atol=1e-5)

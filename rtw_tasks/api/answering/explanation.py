@@ -103,13 +103,34 @@ def frame_contributions(classifier: Classifier, query: Features, label: int) -> 
     n_frames = len(next(iter(sequences.values())))
     if n_frames > MOST_FRAMES:
         raise RTWError(f"the clip has {n_frames:,} steps, over the limit of {MOST_FRAMES:,} for an explanation")
-    kept = np.random.default_rng(0).random((max(FEWEST_TRIALS, TRIALS_A_FRAME * n_frames), n_frames)) < KEPT_SHARE
-    # A step of another stream stays or goes with the frame at its middle.
-    middles = {name: ((np.arange(len(s)) + 0.5) * n_frames / len(s)).astype(int) for name, s in sequences.items()}
-    kept = kept[np.all([kept[:, frames].any(1) for frames in middles.values()], axis=0)]
+    # A stream with fewer steps than frames loses its steps by lots of their own. If each went with one of the frames
+    # that it covers, that frame would get the credit of all.
+    n_parts = {name: min(len(sequence), n_frames) for name, sequence in sequences.items()}
+    kept = _draw_kept_parts(sorted(set(n_parts.values())))
+    masks = {name: kept[n_parts[name]][:, _part_of_each(len(s), n_parts[name])] for name, s in sequences.items()}
     scores = []
-    for block in blocks(len(kept), FEWEST_TRIALS):
-        subsets = {name: [s[mask[middles[name]]] for mask in kept[block]] for name, s in sequences.items()}
-        scores.append(classifier.scores(Features(subsets, list(query.ids) * len(kept[block])))[:, label])
-    all_scores = np.concatenate(scores)
-    return np.linalg.lstsq(kept - kept.mean(0), all_scores - all_scores.mean())[0]
+    for block in blocks(len(kept[n_frames]), FEWEST_TRIALS):
+        subsets = {name: [sequence[mask] for mask in masks[name][block]] for name, sequence in sequences.items()}
+        scores.append(classifier.scores(Features(subsets, list(query.ids) * (block.stop - block.start)))[:, label])
+    all_kept, all_scores = np.hstack(list(kept.values())), np.concatenate(scores)
+    credits = np.linalg.lstsq(all_kept - all_kept.mean(0), all_scores - all_scores.mean())[0]
+    by_division = np.split(credits, np.cumsum(list(kept))[:-1])
+    return np.sum([_spread_over(n_frames, own) for own in by_division], axis=0)
+
+
+def _draw_kept_parts(divisions: list[int]) -> dict[int, Array]:
+    """For each number of parts that the clip is divided into, which ones each trial keeps. It always keeps some."""
+    rng, n_trials = np.random.default_rng(0), max(FEWEST_TRIALS, TRIALS_A_FRAME * sum(divisions))
+    kept = {n_parts: rng.random((n_trials, n_parts)) < KEPT_SHARE for n_parts in divisions}
+    keeps_some = np.all([mask.any(1) for mask in kept.values()], axis=0)
+    return {n_parts: mask[keeps_some] for n_parts, mask in kept.items()}
+
+
+def _part_of_each(n_steps: int, n_parts: int) -> Array:
+    """The part that each step's middle lies in."""
+    return ((np.arange(n_steps) + 0.5) * n_parts / n_steps).astype(int)
+
+
+def _spread_over(n_frames: int, credits: Array) -> Array:
+    """Each part's credit goes to the frames that it covers, by how much of each it covers."""
+    return np.repeat(credits / n_frames, n_frames).reshape(n_frames, -1).sum(1)

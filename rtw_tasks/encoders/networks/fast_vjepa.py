@@ -89,7 +89,8 @@ def _joined(projections: list[nn.Linear], heads: int, split_pairs: bool) -> nn.L
     width = projections[0].out_features
     rows = torch.arange(3 * width, device=projections[0].weight.device)
     if split_pairs:
-        rows[: 2 * width] = rows[: 2 * width].view(2 * heads, -1, 2).mT.flatten()
+        pairs_by_head = rows[: 2 * width].view(2 * heads, -1, 2)  # Of the queries, and then of the keys.
+        rows[: 2 * width] = pairs_by_head.mT.flatten()
     weights: list[Tensor] = [layer.weight for layer in projections]
     joined = nn.Linear(width, 3 * width, device="meta")
     biases: list[Tensor] = [

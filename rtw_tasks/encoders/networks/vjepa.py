@@ -26,6 +26,7 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 DEPTHS = {"vjepa_middle": 1 / 2, "vjepa_late": 3 / 4}
 """After which share of the layers a stream is read."""
 GRID = 2
+_CHANNELS_AVERAGED = GRID**2
 BATCH_TOKENS = {"cpu": 1, "mps": 4096, "cuda": 65_536}
 _BYTES_A_CHANNEL = 64
 """Of each token, inside a layer."""
@@ -109,7 +110,7 @@ class VJepaNetwork:
             normal, side = normal.expand(-1, GRID, GRID, -1), GRID
         # The quarters of an odd side share its middle row. Adaptive pooling would do the same, but not on Apple GPUs.
         cells = avg_pool2d(normal.permute(0, 3, 1, 2), (side + 1) // 2, stride=side // 2).permute(0, 2, 3, 1)
-        return cells.reshape(len(tokens), self._grid[0], -1, GRID**2).mean(-1)
+        return cells.reshape(len(tokens), self._grid[0], -1, _CHANNELS_AVERAGED).mean(-1)
 
     def _pooled(self, tokens: Tensor) -> Tensor:
         """The pooler's query, put to each step's tokens alone. Without a pooler, their mean."""
