@@ -47,11 +47,9 @@ def read(source: Source, settings: DataSettings) -> Manifest | None:
         entries.append(Entry(nfc(name), Clip(f"{source.folder}/{path}"), key, label, place.split))
     left_out = [name for name in source.tree if "/" in name and not name.lower().endswith(_EXPECTED)]
     left_out += [path.rstrip("/") for path in source.clips if path not in places]
-    notes = (
-        [f"Not a clip in a class folder, so neither learned from nor counted: {examples(left_out)}."]
-        if left_out
-        else []
-    )
+    notes = []
+    if left_out:
+        notes.append(f"Not a clip in a class folder, so neither learned from nor counted: {examples(left_out)}.")
     if tables:
         notes.append(f"The classes are the folders' names, as no clips' labels were found in {examples(tables)}.")
     return Manifest(LAYOUT, entries, notes=notes, label_files=unread) if entries else None

@@ -37,9 +37,8 @@ def _cell_name(cell: TableCell) -> str:
 
 def _failure(summary: Summary, change: Change, max_drop: float) -> str:
     earlier = summary.history.earlier
-    differences = earlier[(earlier["run_id"] == change.since) & (earlier["name"] == change.cell[0])][
-        "differences"
-    ].iloc[0]
+    is_baseline = (earlier["run_id"] == change.since) & (earlier["name"] == change.cell[0])
+    differences = earlier.loc[is_baseline, "differences"].iloc[0]
     other_settings = f"; that run had another {differences}" if differences else ""
     accept = shlex.join(["rtw", "accept", "--store", summary.store.url, "--run", summary.record.run_id])
     return (

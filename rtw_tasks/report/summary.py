@@ -14,6 +14,7 @@ from rtw_tasks.report import paper
 from rtw_tasks.report.baseline import History, TableCell
 from rtw_tasks.report.change import changes, labelled_predictions
 from rtw_tasks.report.draws import draws_table, is_few_shot_benchmark
+from rtw_tasks.report.events import MATCHING
 from rtw_tasks.report.labels import encoders_name, fraction_name, named
 from rtw_tasks.report.paired import Difference, Hits, Pairing, paired_table
 from rtw_tasks.report.plurals import count_of
@@ -199,19 +200,14 @@ class Summary:
         if file is None or (rows := file.read()).empty:
             return None
         fractions = sorted(set(rows["fraction"]), reverse=True)
-        f1, minutes = (
-            rows.groupby(["label", "fraction"])["f1"].mean().fillna(0),
-            rows.groupby("fraction")["labelled_minutes"].mean(),
-        )
+        f1 = rows.groupby(["label", "fraction"])["f1"].mean().fillna(0)
+        minutes = rows.groupby("fraction")["labelled_minutes"].mean()
         cells = [
             [label or "All classes", f"{n_true:,}", *(f"{f1.get((label, fraction), 0):.0f}" for fraction in fractions)]
             for label, n_true in rows.groupby("label")["n_true"].max().items()
         ]
         header = ["Class", "Events", *(f"{fraction_name(f)} ({minutes[f]:,.1f} min)" for f in fractions)]
-        caption = (
-            "In the test recordings, from a fraction of the labelled time. A detection counts if it overlaps an event "
-            "of its class by half of their union."
-        )
+        caption = f"In the test recordings, from a fraction of the labelled time. {MATCHING}"
         return Table("detection", "Finding events: F1 (%)", header, cells, caption)
 
     def table_1(self) -> Table | None:

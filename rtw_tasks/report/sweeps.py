@@ -33,7 +33,8 @@ class SweepResults:
         ]
         header = [*map(parameter_symbol, self.parameters), *map(fraction_name, self.top1.columns)]
         title = f"Sweep of {self.method}: top-1 (%), best first"
-        return Table(self.key, title, header, rows, " ".join(self.remarks), int("streams" in self.parameters))
+        text_columns = int(self.parameters[0] in ("streams", "reads"))
+        return Table(self.key, title, header, rows, " ".join(self.remarks), text_columns)
 
     @cached_property
     def remarks(self) -> list[str]:
@@ -84,8 +85,9 @@ def right_when_chosen_on_the_other_half(n_right: np.ndarray) -> float:
 def _swept(variants: pd.DataFrame) -> list[str]:
     """The columns that vary. One that only follows an earlier one, as the default r follows m, is left out."""
     swept: list[str] = []
-    for name in without_echo([name for name in variant_columns(variants) if variants[name].nunique() > 1]):
+    varying = [name for name in variant_columns(variants) if variants[name].nunique() > 1]
+    for name in without_echo(varying):
         follows = any(variants.groupby(other)[name].nunique().max() == 1 for other in swept)
-        if variants[name].nunique() > 1 and not follows:
+        if not follows:
             swept.append(name)
     return swept

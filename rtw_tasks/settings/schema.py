@@ -57,7 +57,7 @@ class Settings(Section):
     encoders: Several[EncoderName] = Field(["backbone"])
     """What turns frames into streams."""
     stream: Several[Word[str]] | None = None
-    """The stream for methods that read one; by default the first. A list is a sweep."""
+    """The stream for methods that read one; by default the first encoder's first. `rtw_plus` ignores it."""
     fractions: Several[Annotated[Share, Field(gt=0)]] = Field([1.0, 0.2, 0.1])
     """Shares of each class's training clips."""
     seeds: Several[Seed] = Field([0])
