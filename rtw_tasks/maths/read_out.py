@@ -93,7 +93,7 @@ class Mix(NamedTuple):
 def mix_streams(kernels: Sequence[Tensor], priors: Array, labels: Array, groups: Array, penalty: float) -> Mix:
     """A stream that is the same for all clips gets no share, unless all streams are."""
     variances = np.array([variance(kernel) for kernel in kernels])
-    used = np.flatnonzero((variances > _LEAST_VARIANCE) | (variances.max() <= _LEAST_VARIANCE))
+    used = np.flatnonzero((variances > _LEAST_VARIANCE) | (variances.max() <= _LEAST_VARIANCE)).tolist()
     shares = np.zeros(len(kernels))
     shares[used] = weigh_streams([kernels[number] for number in used], priors[used], labels, groups, penalty)
     factors = shares / variances
