@@ -40,7 +40,7 @@ def test_the_page_in_a_browser(evaluate, folders, tmp_path):
         assert HOSTILE in page.locator("#classes .text").all_inner_texts()
         assert "train/far/<b>bad.mp4" in page.inner_text("#failures")
         assert page.inner_text("h1").endswith("<i>mine")
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [16 * 112] * 4
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [16 * 128] * 4
         assert page.evaluate("document.documentElement.scrollWidth") == 390
         browser.close()
 
