@@ -1,5 +1,6 @@
 """Top-1 over many group-disjoint splits of one data set: rtw_plus, its ablations and its controls."""
 
+import warnings
 from collections import defaultdict
 from itertools import product
 from typing import NamedTuple
@@ -88,7 +89,8 @@ class Experiment:
         inputs = self._probe_inputs[n_parts]
         # All principal components only turn the inputs, which changes no answer and makes the regression quick.
         probe = make_pipeline(StandardScaler(), PCA(), LogisticRegression(max_iter=1000))
-        return probe.fit(inputs[train], self.all.labels[train]).predict(inputs[test])
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of classes with one clip each.
+            return probe.fit(inputs[train], self.all.labels[train]).predict(inputs[test])
 
     def top_1(self, answers_of):
         """A row for each name in what `answers_of(train, test)` gives."""
@@ -114,7 +116,9 @@ def stream_rows(experiment):
     def answers_of(train, test):
         compared = experiment.compared(train, test)
         answers = {name: experiment.by_streams(chosen, compared) for name, chosen in choices.items()}
-        return answers | {f"linear probe, {n} parts": experiment.by_linear_probe(n, train, test) for n in (1, 4)}
+        return answers | {
+            f"linear probe on means over 1/{n} of the time": experiment.by_linear_probe(n, train, test) for n in (1, 4)
+        }
 
     return experiment.top_1(answers_of)
 

@@ -27,9 +27,9 @@ class VJepa(FrameEncoder):
 
     def streams(self) -> tuple[Stream, ...]:
         return (
-            Stream("vjepa", prior=1.5, steps=8, supervised=True),
-            Stream("vjepa_late", prior=0.4, steps=8),
-            Stream("vjepa_middle", prior=0.2, steps=8),
+            Stream("vjepa", prior=0.7, steps=8, supervised=True),
+            Stream("vjepa_late", prior=0.1, steps=8),
+            Stream("vjepa_middle", prior=0.1, steps=8),
         )
 
     def find_weights(self) -> Weights:
