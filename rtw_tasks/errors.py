@@ -29,5 +29,10 @@ class DamagedError(RTWError):
     """Stored work is missing or corrupt, and can be rebuilt."""
 
 
+def clip_failures(forgiving: bool) -> tuple[type[Exception], ...]:
+    """The errors that cost only their own clip: a bad video and, where `forgiving`, a file that cannot be fetched."""
+    return (BadVideoError, StorageError, FileNotFoundError) if forgiving else (BadVideoError,)
+
+
 def first_line(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0]

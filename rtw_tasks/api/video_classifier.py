@@ -127,7 +127,7 @@ class VideoClassifier:
         encoders = self._current_encoders()
         owners = {own.name: encoder.section for encoder in encoders for own in encoder.streams()}
         stream = stream or streams_of(encoders)[0].name
-        if stream not in list(owners):
+        if stream not in list(owners):  # Several names in a list could not be looked up in the dict.
             raise RTWError(f"give the name of one stream: the encoders make {', '.join(owners)}, and not {stream!r}")
         return [clip.streams[stream].values for clip in self._encode_all(as_list(videos), [owners[stream]])]
 

@@ -11,7 +11,7 @@ from rtw_tasks.arrays import Array
 from rtw_tasks.clips import Clip
 from rtw_tasks.compute import Compute
 from rtw_tasks.encoders.base import Encoder, FileEncoder, FrameEncoder, Network, Steps
-from rtw_tasks.errors import BadVideoError, DecoderFailedError, StorageError, first_line
+from rtw_tasks.errors import BadVideoError, DecoderFailedError, clip_failures, first_line
 from rtw_tasks.hashing import digest_bytes
 from rtw_tasks.recordings import FRAMES_A_STEP, STEP_RATE
 from rtw_tasks.sequences import checked_sequence, to_float32
@@ -51,7 +51,7 @@ class Extractor:
     ) -> None:
         self._encoders = {encoder.section: encoder for encoder in encoders}
         self._video, self._compute, self._cores = video, compute, cores
-        self._failures = (BadVideoError, StorageError, FileNotFoundError) if forgiving else (BadVideoError,)
+        self._failures = clip_failures(forgiving)
         self._networks: dict[str, Network] = {}
         # A CPU waits for its networks, so few decoders with threads; an accelerator waits for frames, so many.
         processes = min(cores, 2 if compute.device == "cpu" else MOST_DECODERS)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from rtw_tasks.datasets.manifest import Entry
 from rtw_tasks.datasets.ranges.times import OVERSHOOT
 from rtw_tasks.encoders.base import Encoder
-from rtw_tasks.errors import BadVideoError, RTWError, StorageError
+from rtw_tasks.errors import RTWError, clip_failures
 from rtw_tasks.pipeline import keys
 from rtw_tasks.pipeline.extraction import Job, do_missing
 from rtw_tasks.pipeline.run import Run
@@ -71,8 +71,7 @@ def probe_durations(
     whole_files: Collection[Entry], timeout: float, forgiving: bool = False
 ) -> dict[Entry, float | FailureRow]:
     """A bad video gives a failure. If it is `forgiving`, so does a file that cannot be fetched."""
-    failures = (BadVideoError, StorageError, FileNotFoundError) if forgiving else (BadVideoError,)
-    probes = probe_all([file.location for file in whole_files], timeout, failures)
+    probes = probe_all([file.location for file in whole_files], timeout, clip_failures(forgiving))
     durations: dict[Entry, float | FailureRow] = {}
     for file, probe in zip(whole_files, probes, strict=True):
         if isinstance(probe, Exception):
