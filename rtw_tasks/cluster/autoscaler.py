@@ -53,16 +53,13 @@ def await_worker(cpus: int, gpus: int, seconds: float) -> None:
     deadline = time.monotonic() + seconds
     task = ray.remote(num_cpus=cpus, num_gpus=gpus)(_nothing).remote()
     refusal = NoNodeTypeError(f"a worker needs {request}, and the autoscaler has no node type that it can add for that")
-    has_ended = False
     try:
-        while not (has_ended := bool(ray.wait([task], timeout=2)[0])):
+        while not ray.wait([task], timeout=2)[0]:
             if request in _ask(internals.refused_requests):
+                ray.cancel(task)  # Safe only because it cannot start: see `cpu_tasks.map_units`.
                 raise refusal
             if time.monotonic() > deadline:
                 raise RTWError(f"no worker came within cluster.wait_seconds ({seconds:g} s)")
         ray.get(task)
     except TaskUnschedulableError:
         raise refusal from None
-    finally:
-        if not has_ended:  # Cancelling a task just as it ends can abort the driver.
-            ray.cancel(task)

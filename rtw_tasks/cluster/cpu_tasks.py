@@ -8,6 +8,7 @@ import ray
 
 from rtw_tasks.cluster.process import RETRIES, call, fetch
 from rtw_tasks.cluster.resources import Slot
+from rtw_tasks.errors import DamagedError
 from rtw_tasks.pipeline.workers import Task
 
 T = TypeVar("T")
@@ -21,7 +22,11 @@ def submit(slot: Slot, task: Task[T, U], unit: T, **options: Any) -> "ray.Object
 
 
 def map_units(slot: Slot, task: Task[T, U], units: Sequence[T], most_at_once: int) -> Iterator[tuple[T, U]]:
-    """Tasks beyond the cluster's room wait in Ray's queue, which makes the autoscaler add nodes."""
+    """Tasks beyond the cluster's room wait in Ray's queue, which makes the autoscaler add nodes.
+
+    No task is cancelled after an error or an interrupt, as cancelling one just when it starts can abort the driver.
+    They end with the session.
+    """
     waiting = iter(units)
     running: dict[Any, T] = {}
     try:
@@ -32,6 +37,8 @@ def map_units(slot: Slot, task: Task[T, U], units: Sequence[T], most_at_once: in
                 return
             for reference in ray.wait(list(running), timeout=1)[0]:
                 yield running.pop(reference), fetch(reference)
-    finally:
-        for reference in running if ray.is_initialized() else ():
-            ray.cancel(reference)
+    except DamagedError:
+        # The run goes on with a repair, which must have the store to itself.
+        if running:
+            ray.wait(list(running), num_returns=len(running))
+        raise

@@ -66,7 +66,6 @@ def _check(checkup: Checkup, slot: Slot | None) -> list[Finding]:
 
 def _findings(task: Any, deadline: float) -> list[Finding]:
     if not ray.wait([task], timeout=max(0, deadline - time.monotonic()))[0]:
-        ray.cancel(task)
         return [Finding("worker", False, "no answer within cluster.wait_seconds; does another job hold this node?")]
     try:
         return ray.get(task)

@@ -6,12 +6,16 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import pandas as pd
 import pytest
 
 from rtw_flows.cli import main
 from rtw_tasks import RTWError
+from rtw_tasks.cluster import cpu_tasks
+from rtw_tasks.cluster.resources import cpu_slot
+from rtw_tasks.errors import DamagedError
 from tests.support.commands import Command, assert_same, is_busy, last_record, predictions, run, sets, wait_for
 from tests.support.environment import ROOT
 
@@ -132,3 +136,15 @@ def test_a_mistake_gets_one_line_before_any_server_starts(pristine, tmp_path, ca
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not (tmp_path / "runs").exists()
+
+
+def test_a_repair_starts_only_once_the_other_tasks_have_ended(servers, tmp_path):
+    def task(unit, worker):
+        if unit == "damaged":
+            raise DamagedError("a shard was damaged")
+        time.sleep(1)
+        (tmp_path / unit).touch()
+
+    with pytest.raises(DamagedError):
+        list(cpu_tasks.map_units(cpu_slot(1), task, ["damaged", "a", "b", "c"], most_at_once=4))
+    assert {path.name for path in tmp_path.iterdir()} == {"a", "b", "c"}
