@@ -18,8 +18,6 @@ class Stream(NamedTuple):
     name: str
     prior: float = 1.0
     """How much `rtw_plus` trusts it, against the backbone, before it has seen any labels."""
-    prior_in_recordings: float = 1.0
-    """The same for the detector."""
     steps: int | None = None
     """Into how many steps `rtw_plus` averages it, where fewer than usual will do."""
     supervised: bool = False

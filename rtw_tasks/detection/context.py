@@ -10,10 +10,15 @@ from torch import Tensor
 from rtw_tasks.arrays import Array, blocks
 from rtw_tasks.records import Record
 
-DIMENSIONS = 128
-SHRINKAGE = 4
-SPANS = ((-48, 0), (-20, 0), (-8, 0), (-3, 0), (-1, 2), (1, 4), (1, 9), (1, 21), (1, 49))
-"""In steps from the step itself, with the end left out. They reach 12 seconds to each side."""
+DIMENSIONS = 96
+SHRINKAGE = 16
+Spans = tuple[tuple[int, int], ...]
+"""In steps from the step itself, with the end left out."""
+_BEFORE = ((-96, -40), (-40, -18), (-18, -8), (-8, -3), (-3, 0))
+SPANS: Spans = (*_BEFORE, (-1, 2), *((1 - stop, 1 - start) for start, stop in reversed(_BEFORE)))
+REACHES = (slice(3, -3), slice(2, -2), slice(None))
+"""The spans that a detector may use: those within 2, 4.5 or 24 seconds."""
+USUAL_LENGTHS = (0.5, 1.5)
 _STEPS_AT_ONCE = 4096
 _ROUNDING = 0.002
 
@@ -23,6 +28,8 @@ class Projection(Record):
 
     mean: np.ndarray
     directions: np.ndarray
+    usual_lengths: tuple[float, float] = (1, 1)
+    """A step with a length between these gets the length 1. One that lies far outside stays short or long."""
 
     @classmethod
     def fit(cls, samples: Iterable[Array]) -> Self:
@@ -34,14 +41,15 @@ class Projection(Record):
         gains = (energies + SHRINKAGE * energies.mean() + 1e-12).rsqrt()
         # A step's expected squared length becomes 1, so that all streams are on one scale.
         gains /= (energies * gains**2).sum().clamp(min=1e-6).sqrt()
-        return cls(mean=mean.numpy(), directions=(vectors * gains).float().numpy())
+        return cls(mean=mean.numpy(), directions=(vectors * gains).float().numpy(), usual_lengths=USUAL_LENGTHS)
 
     def __call__(self, steps: Array) -> Array:
         """(T, d) -> float16 (T, dimensions)."""
         mean, directions = torch.from_numpy(self.mean), torch.from_numpy(self.directions)
-        parts = [
-            (torch.from_numpy(steps[block]).float() - mean) @ directions for block in blocks(len(steps), _STEPS_AT_ONCE)
-        ]
+        parts = []
+        for block in blocks(len(steps), _STEPS_AT_ONCE):
+            projected = (torch.from_numpy(steps[block]).float() - mean) @ directions
+            parts.append(projected / projected.norm(dim=1, keepdim=True).clamp(*self.usual_lengths))
         return torch.cat(parts).clamp(-1e3, 1e3).half().numpy()
 
     def is_blank(self, projected: Array) -> Array:
@@ -53,7 +61,7 @@ class Projection(Record):
         return is_blank
 
 
-def in_context(projected: Array, steps: Array, spans: tuple[tuple[int, int], ...]) -> Tensor:
+def in_context(projected: Array, steps: Array, spans: Spans) -> Tensor:
     """(T, d), and n of its steps in order -> (n, spans · d). A span that lies outside has the nearest step."""
     bounds = np.array(spans)
     starts = np.clip(steps[:, None] + bounds[:, 0], 0, len(projected) - 1)

@@ -11,11 +11,14 @@ from typing import Self
 import numpy as np
 
 from rtw_tasks.arrays import Array, blocks
+from rtw_tasks.detection.chain import Chain
 from rtw_tasks.detection.gapless import Found, filled
 from rtw_tasks.detection.labels import FEW_EVENTS, runs
 from rtw_tasks.records import Record
 
 COURSES = 64
+PHASES = 4
+"""An event passes through this many, which makes its usual length the likeliest one."""
 SAME_EVENT = 0.5
 """Two events of one class are the same if their overlap is this share of their union."""
 LEAST_PROBABILITY = 0.35
@@ -125,19 +128,9 @@ class Track(Record):
         return [part for half in halves for part in self._parted(half, scores)]
 
     def _draw_courses(self, likelihoods: Array) -> Array:
-        """(COURSES, steps) states: filtered forwards, and then sampled backwards."""
-        beliefs, expected = np.empty_like(likelihoods), self.shares + FLOOR
-        for step, likelihood in enumerate(likelihoods):
-            belief = expected * likelihood
-            beliefs[step] = belief = belief / belief.sum()
-            expected = belief @ self.transitions
-        rng, courses = np.random.default_rng(0), np.empty((len(beliefs), COURSES), np.int16)
-        into, onward = self.transitions.T, np.ones((COURSES, len(self.shares)))
-        for step in reversed(range(len(beliefs))):
-            cumulative = (beliefs[step] * onward).cumsum(1)
-            courses[step] = (cumulative < rng.random((COURSES, 1)) * cumulative[:, -1:]).sum(1)
-            onward = into[courses[step]]
-        return courses.T
+        """(COURSES, steps) states. An event has a step for each phase, so a class of short events gets fewer."""
+        n_phases = np.array([1, *np.clip(self.shortest, 1, PHASES)], int)
+        return Chain.in_phases(self.shares + FLOOR, self.transitions, n_phases).draw(likelihoods, COURSES)
 
 
 def _far_shorter(lengths: list[int]) -> float:

@@ -65,7 +65,6 @@ class Fitter(NamedTuple):
     """What all fits on some recordings share. None of it depends on the labels' times."""
 
     classes: list[str]
-    priors: dict[str, float]
     projections: dict[str, Projection]
     device: str
 
@@ -78,7 +77,7 @@ class Fitter(NamedTuple):
             )
             for stream in streams
         }
-        return cls(classes, {stream.name: stream.prior_in_recordings for stream in streams}, projections, device)
+        return cls(classes, projections, device)
 
     def project(self, recordings: Features) -> list[Projected]:
         return [
@@ -92,7 +91,7 @@ class Fitter(NamedTuple):
             if len(steps := np.flatnonzero(labels.watched)):
                 lessons.append(Lesson(streams, steps, labels.targets(self.classes)[steps]))
                 stretches += np.split(lessons[-1].targets, np.flatnonzero(np.diff(steps) > 1) + 1)
-        scorer = Scorer.fit(lessons, self.priors, self.device)
+        scorer = Scorer.fit(lessons, self.device)
         blank_steps = sum(_is_blank(self.projections, lesson.streams)[lesson.steps].sum() for lesson in lessons)
         return Detector(
             classes=self.classes,

@@ -1,4 +1,4 @@
-"""A score for each step and class: ridge regression with a Gaussian kernel, through landmarks."""
+"""A score for each step and class, learned from a sample of the labelled steps."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
@@ -8,19 +8,14 @@ import torch
 from torch import Tensor
 
 from rtw_tasks.arrays import Array, blocks
-from rtw_tasks.detection.context import SPANS, in_context
-from rtw_tasks.maths.search import Point, minimise
+from rtw_tasks.detection import trial
+from rtw_tasks.detection.context import SPANS, Spans, in_context
+from rtw_tasks.detection.regression import SHARPNESS, Moments, kernel
 from rtw_tasks.records import Record
 
 LANDMARKS = 1500
 MOST_STEPS = 60_000
 """Of more labelled time than this, a sample is used, in which rare classes keep all their steps."""
-RIDGE = 0.5
-SHARPNESS = 0.35
-TRIAL_STEPS, TRIAL_LANDMARKS, TRIAL_FOLDS = 3000, 400, 4
-PRIOR_DOUBLINGS = 1.5
-STEPS_WORTH_ONE = 20
-"""Neighbouring steps say much the same, so this many count as one against the prior of the streams' weights."""
 UNFAMILIAR = 0.02
 """A step is unlike all that was learned if its kernel with every landmark is below this. About 0.7 is usual."""
 _BLOCK = 2048
@@ -40,7 +35,7 @@ class Lesson(NamedTuple):
 
 
 class Scorer(Record):
-    spans: tuple[tuple[int, int], ...]
+    spans: Spans
     shares: dict[str, float]
     """Each stream's share of the distance between two steps."""
     scales: dict[str, float]
@@ -49,29 +44,27 @@ class Scorer(Record):
     offsets: np.ndarray
 
     @classmethod
-    def fit(cls, lessons: Sequence[Lesson], priors: Mapping[str, float], device: str) -> Self:
-        sampler = _Sampler(lessons)
-        block_contexts, block_targets, block_counts = zip(*sampler.draw(TRIAL_STEPS, list(priors)), strict=True)
+    def fit(cls, lessons: Sequence[Lesson], device: str) -> Self:
+        sampler, names = _Sampler(lessons), list(lessons[0].streams)
+        block_contexts, block_targets, block_counts = zip(*sampler.draw(trial.STEPS, SPANS), strict=True)
         contexts = [torch.cat(parts) for parts in zip(*block_contexts, strict=True)]
-        targets, counts = torch.cat(block_targets), torch.cat(block_counts)
-        sizes = [max(1e-6, float(counts @ context.square().sum(1) / counts.sum())) for context in contexts]
-        shares = _weigh_streams([c / s**0.5 for c, s in zip(contexts, sizes, strict=True)], targets, counts, priors)
-        scales = {name: (SHARPNESS * shares[name] / size) ** 0.5 for name, size in zip(priors, sizes, strict=True)}
+        trials = trial.Trial(contexts, torch.cat(block_targets), torch.cat(block_counts))
+        reach = trials.best_reach()
+        spans, shares = SPANS[reach], trials.best_shares(reach)
+        scales = np.sqrt(SHARPNESS * shares / trials.sizes(reach)).tolist()
 
         def scaled(contexts: list[Tensor]) -> Tensor:
-            return torch.cat([scale * c for scale, c in zip(scales.values(), contexts, strict=True)], dim=1).to(device)
+            return torch.cat([scale * context for scale, context in zip(scales, contexts, strict=True)], 1).to(device)
 
-        landmarks = (
-            torch.cat([scaled(block.contexts) for block in sampler.draw(LANDMARKS, list(priors))]).half().float()
-        )
-        moments = _Moments(len(landmarks), targets.shape[1], device)
-        for block in sampler.draw(MOST_STEPS, list(priors)):
-            moments.add(_kernel(scaled(block.contexts), landmarks), block.targets.to(device), block.counts.to(device))
-        weights, offsets = moments.solve(_kernel(landmarks, landmarks))
+        landmarks = torch.cat([scaled(block.contexts) for block in sampler.draw(LANDMARKS, spans)]).half().float()
+        moments = Moments(len(landmarks), lessons[0].targets.shape[1], device)
+        for block in sampler.draw(MOST_STEPS, spans):
+            moments.add(kernel(scaled(block.contexts), landmarks), block.targets.to(device), block.counts.to(device))
+        weights, offsets = moments.solve(kernel(landmarks, landmarks))
         return cls(
-            spans=SPANS,
-            shares=shares,
-            scales=scales,
+            spans=spans,
+            shares=dict(zip(names, shares.tolist(), strict=True)),
+            scales=dict(zip(names, scales, strict=True)),
             landmarks=landmarks.half().cpu().numpy(),
             weights=weights.cpu().numpy(),
             offsets=offsets.cpu().numpy(),
@@ -90,7 +83,7 @@ class Scorer(Record):
             contexts = [
                 scale * in_context(streams[name], steps[block], self.spans) for name, scale in self.scales.items()
             ]
-            similarities = _kernel(torch.cat(contexts, dim=1).to(device), landmarks)
+            similarities = kernel(torch.cat(contexts, dim=1).to(device), landmarks)
             scores[block] = (similarities.double() @ weights).cpu().numpy() + self.offsets
             nearest[block] = similarities.amax(1).cpu().numpy()
         return scores, nearest < UNFAMILIAR
@@ -112,7 +105,7 @@ class _Sampler:
         packed = np.concatenate([np.packbits(lesson.targets, axis=1) for lesson in lessons])
         self._kinds = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)[1]
 
-    def draw(self, most: int, names: list[str]) -> Iterator[_Steps]:
+    def draw(self, most: int, spans: Spans) -> Iterator[_Steps]:
         """In blocks."""
         sizes = np.bincount(self._kinds)
         taken = _apportion(sizes, most)
@@ -124,7 +117,7 @@ class _Sampler:
         for lesson, own_counts in zip(self._lessons, np.split(counts, ends[:-1]), strict=True):
             chosen = np.flatnonzero(own_counts)
             for rows in (chosen[block] for block in blocks(len(chosen), _BLOCK)):
-                contexts = [in_context(lesson.streams[name], lesson.steps[rows], SPANS) for name in names]
+                contexts = [in_context(projected, lesson.steps[rows], spans) for projected in lesson.streams.values()]
                 targets = torch.from_numpy(lesson.targets[rows]).float()
                 yield _Steps(contexts, targets, torch.from_numpy(own_counts[rows]))
 
@@ -136,61 +129,3 @@ def _apportion(sizes: Array, most: int) -> Array:
         middle = (low + high) / 2
         low, high = (middle, high) if np.minimum(sizes, middle * np.sqrt(sizes)).sum() <= most else (low, middle)
     return np.minimum(sizes, low * np.sqrt(sizes)).round().astype(int)
-
-
-def _squared_distances(first: Tensor, second: Tensor) -> Tensor:
-    return torch.addmm(first.square().sum(1, keepdim=True) + second.square().sum(1), first, second.T, alpha=-2)
-
-
-def _kernel(contexts: Tensor, landmarks: Tensor) -> Tensor:
-    return (-_squared_distances(contexts, landmarks)).exp()
-
-
-class _Moments:
-    """The weighted sums that a regression needs. Their size does not grow with the steps."""
-
-    def __init__(self, n_landmarks: int, n_classes: int, device: str) -> None:
-        self._products = torch.zeros(1 + n_landmarks, 1 + n_landmarks + n_classes, dtype=torch.float64, device=device)
-
-    def add(self, similarities: Tensor, targets: Tensor, counts: Tensor) -> None:
-        inputs = torch.cat([similarities.new_ones(len(similarities), 1), similarities], dim=1).double()
-        self._products.addmm_(inputs.T * counts, torch.cat([inputs, targets], dim=1))
-
-    def solve(self, own_kernel: Tensor) -> tuple[Tensor, Tensor]:
-        """Weights (M, C) and offsets (C,)."""
-        scatter, right = self._products.clone().tensor_split([len(self._products)], dim=1)
-        scatter[1:, 1:] += 2 * RIDGE * own_kernel
-        scatter.diagonal()[1:] += 1e-3  # Landmarks of a still stretch are all alike.
-        solution = torch.linalg.solve(scatter, right)
-        return solution[1:], solution[0]
-
-
-def _weigh_streams(
-    contexts: list[Tensor], targets: Tensor, counts: Tensor, priors: Mapping[str, float]
-) -> dict[str, float]:
-    """The most probable shares, given the priors and the errors on stretches of time that are held out in turn."""
-
-    def shares(doublings: Point) -> Array:
-        weights = np.array(list(priors.values())) * 2 ** np.array(doublings)
-        return weights / weights.sum()
-
-    best: Point = (0.0,) * len(priors)
-    if len(priors) > 1 and len(targets) >= 10 * TRIAL_FOLDS:
-        fold_of = torch.arange(len(targets)) * TRIAL_FOLDS // len(targets)
-        landmarks = torch.linspace(0, len(targets) - 1, min(TRIAL_LANDMARKS, len(targets))).long()
-        distances = torch.stack([_squared_distances(context, context[landmarks]) for context in contexts], dim=-1)
-        evidence = min(len(targets), float(counts.sum()) / STEPS_WORTH_ONE)
-
-        def surprise(doublings: Point) -> float:
-            kernel = (-SHARPNESS * distances @ distances.new_tensor(shares(doublings))).exp()
-            error = 1e-9
-            for fold in range(TRIAL_FOLDS):
-                train, kept = fold_of != fold, fold_of[landmarks] != fold
-                moments = _Moments(int(kept.sum()), targets.shape[1], "cpu")
-                moments.add(kernel[train][:, kept], targets[train], torch.ones(int(train.sum())))
-                weights, offsets = moments.solve(kernel[landmarks[kept]][:, kept])
-                error += float((kernel[~train][:, kept].double() @ weights + offsets - targets[~train]).square().sum())
-            return evidence * np.log(error) + np.square(doublings).sum() / (2 * PRIOR_DOUBLINGS**2)
-
-        best = minimise(surprise, best, steps=(1.0,))
-    return dict(zip(priors, shares(best).tolist(), strict=True))

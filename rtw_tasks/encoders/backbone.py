@@ -2,12 +2,19 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from rtw_tasks.compute import Compute
 from rtw_tasks.encoders.base import FrameEncoder, Network, Weights
+from rtw_tasks.recordings import STEP_RATE
 from rtw_tasks.settings.sections import VideoSettings
 from rtw_tasks.settings.values import Count
+
+
+def _divides_the_steps(rate: int) -> int:
+    if STEP_RATE % rate:
+        raise ValueError("must be 1, 2 or 4")
+    return rate
 
 
 class Backbone(FrameEncoder):
@@ -19,6 +26,8 @@ class Backbone(FrameEncoder):
     """A safetensors file (path or URL) to use in place of the pretrained weights."""
     image_size: Annotated[Count, Field(le=1024)] | None = None
     """Side of the model's input; by default the size that the weights were trained at."""
+    recording_rate: Annotated[Count, AfterValidator(_divides_the_steps)] = STEP_RATE
+    """Frames that it looks at in each second of a long recording: 1, 2 or 4."""
 
     def find_weights(self) -> Weights:
         from rtw_tasks.encoders.weights import find_timm_weights
@@ -35,7 +44,14 @@ class Backbone(FrameEncoder):
         return self.read_weights() if self.weights and (self.weights.location or self.weights.content) else None
 
     def recipe(self, video: VideoSettings, precision: str) -> dict[str, Any]:
-        return super().recipe(video, precision) | ({} if self.on_grid else {"max_frames": video.max_frames})
+        recipe = super().recipe(video, precision)
+        rate = recipe.pop("recording_rate")
+        return recipe | ({"steps_a_second": rate} if self.on_grid else {"max_frames": video.max_frames})
+
+    def load_on_grid(self, video: VideoSettings, compute: Compute) -> Network:
+        from rtw_tasks.encoders.networks.windows import InWindows
+
+        return InWindows(self.load(video, compute), window=STEP_RATE, stride=STEP_RATE // self.recording_rate)
 
     def load(self, video: VideoSettings, compute: Compute) -> Network:
         from rtw_tasks.encoders.networks.embedding import Embedder

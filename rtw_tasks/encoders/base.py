@@ -117,7 +117,7 @@ class FrameEncoder(Encoder):
         """A network that is given FRAMES_A_STEP frames for each step of a recording, and gives those steps."""
         from rtw_tasks.encoders.networks.windows import InWindows
 
-        return InWindows(self.load(video, compute), n_frames=4 * STEP_RATE)
+        return InWindows(self.load(video, compute), window=4 * STEP_RATE)
 
     def recipe(self, video: VideoSettings, precision: str) -> dict[str, Any]:
         frames = {"steps_a_second": STEP_RATE} if self.on_grid else {"fps": video.fps}

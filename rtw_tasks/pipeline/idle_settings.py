@@ -40,7 +40,11 @@ def _reasons(settings: Settings, dataset: Dataset, encoders: Sequence[Encoder]) 
     if encoders[0].suffixes:
         reasons["video"] = reasons["encoders"] = "the clips are not videos"
     elif dataset.has_ranges:
-        reasons["video.max_frames"] = reasons["video.fps"] = "recordings are read at a fixed rate"
+        for name in ("video.max_frames", "video.fps", "motion.max_frames"):
+            reasons[name] = "recordings are read at a fixed rate"
+        reasons["vjepa.image_size"] = "recordings are read at vjepa.recording_size"
+    else:
+        reasons["backbone.recording_rate"] = reasons["vjepa.recording_size"] = "the data has no time ranges"
     if settings.stream and _inputs(settings, encoders) == _inputs(
         settings.model_copy(update={"stream": None}), encoders
     ):

@@ -1,18 +1,19 @@
 """On generated features, where the right events are known."""
 
 import re
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rtw_tasks.detection.chain import Chain
 from rtw_tasks.detection.context import SPANS, in_context
 from rtw_tasks.detection.decoding import Track, _candidates
 from rtw_tasks.detection.detector import Detector, Fitter, Recording
 from rtw_tasks.detection.gapless import Found, filled
-from rtw_tasks.detection.labels import Labelled, as_far_as_labelled
+from rtw_tasks.detection.labels import Labelled, as_far_as_labelled, runs
 from rtw_tasks.detection.learning import learn
 from rtw_tasks.detection.matching import Tally, tally, total
 from rtw_tasks.detection.windows import joined, windows_of
@@ -198,22 +199,51 @@ def test_contexts_are_plain_means_over_the_spans(n_steps, seed):
     np.testing.assert_allclose(in_context(projected, steps, SPANS), expected, atol=1e-5)
 
 
-def test_courses_are_drawn_from_the_chains_posterior(monkeypatch):
-    monkeypatch.setattr("rtw_tasks.detection.decoding.COURSES", 20_000)
-    track = Track(
-        classes=[0],
-        shares=np.array([0.47, 0.47]),
-        transitions=np.array([[0.9, 0.1], [0.3, 0.7]]),
-        longest=[1],
-        shortest=[1],
-        is_gapless=False,
+TRANSITIONS = np.array([[0.9, 0.08, 0.02], [0.03, 0.9, 0.07], [0.4, 0.1, 0.5]])
+
+
+def test_courses_are_drawn_from_the_chains_posterior():
+    chain, likelihoods = (
+        Chain.in_phases(np.ones(3), TRANSITIONS, np.array([1, 2, 2])),
+        np.random.default_rng(0).random((3, 3)),
     )
-    likelihoods = np.random.default_rng(0).random((3, 2))
-    joint = np.einsum(
-        "a,ab,b,bc,c->abc", likelihoods[0], track.transitions, likelihoods[1], track.transitions, likelihoods[2]
-    )
-    drawn = np.bincount(track._draw_courses(likelihoods) @ [4, 2, 1]) / 20_000
+    joint = np.zeros((3, 3, 3))
+    for a, b, c in product(range(5), repeat=3):
+        states = tuple(chain.state_of[[a, b, c]])
+        prior = chain.initial[a] * chain.transitions[a, b] * chain.transitions[b, c]
+        joint[states] += prior * likelihoods[range(3), states].prod()
+    drawn = np.bincount(chain.draw(likelihoods, 20_000) @ [9, 3, 1], minlength=27) / 20_000
     np.testing.assert_allclose(drawn, joint.ravel() / joint.sum(), atol=0.01)
+
+
+def test_phases_keep_the_mean_stay_and_what_follows_but_gather_the_stays():
+    chain = Chain.in_phases(np.ones(3), TRANSITIONS, np.array([1, 4, 4]))
+    assert chain.state_of.tolist() == [0, 1, 1, 1, 1, 2, 2]  # The last state's mean stay is only two steps.
+    courses = chain.draw(np.ones((5000, 3)), 50)
+    counts = np.zeros((3, 3))
+    np.add.at(counts, (courses[:, :-1], courses[:, 1:]), 1)
+    np.testing.assert_allclose(counts / counts.sum(1, keepdims=True), TRANSITIONS, atol=0.01)
+    stays = [stop - start for course in courses for start, stop in list(runs(course == 1))[1:-1]]
+    assert (min(stays), np.std(stays) < 5) == (4, True)  # With one phase: 1, and 9.5.
+
+
+def test_it_looks_far_only_where_that_tells_the_classes_apart(monkeypatch):
+    rng = np.random.default_rng(0)
+    near = learned(rng, [events_of(rng, CLASSES) for _ in range(2)]).detector
+    assert near.scorer.spans[0][0] >= -18
+
+    def cued(rng):
+        """Two classes that look alike, and one of them comes 8 seconds after a third."""
+        events = []
+        for start in np.arange(0, 360, 30) + rng.uniform(0, 4, 12):
+            has_cue = rng.random() < 0.5
+            events += [Event(start, start + 4, "c")] * has_cue + [Event(start + 12, start + 15, "ab"[has_cue])]
+        return events
+
+    monkeypatch.setitem(LOOKS, "b", LOOKS["a"])
+    far = learned(rng, [cued(rng) for _ in range(4)], seconds=360)
+    assert far.detector.scorer.spans == SPANS
+    assert total(far.tallies.values()).f1 > 85
 
 
 @pytest.mark.parametrize(("labelled_steps", "expected"), [(14, [(20, 32), (35, 47)]), (30, [(20, 47)])])

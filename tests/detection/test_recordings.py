@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from rtw_tasks.compute import Compute
 from rtw_tasks.datasets.demo import encode
 from rtw_tasks.datasets.demo_recordings import draw_recording
 from rtw_tasks.datasets.manifest import Entry
+from rtw_tasks.encoders.extractor import Extractor
 from rtw_tasks.pipeline.evaluation import call_directly
 from rtw_tasks.pipeline.extraction import extract_shard
 from rtw_tasks.pipeline.progress import Progress
@@ -28,6 +30,7 @@ from rtw_tasks.pipeline.run import recorded
 from rtw_tasks.pipeline.stages.extract import extract_features
 from rtw_tasks.pipeline.workers import InProcess
 from rtw_tasks.recordings import Event
+from rtw_tasks.settings.loading import load_settings
 from tests.support.commands import last_record, sets
 from tests.support.in_process import evaluate, running
 from tests.support.models import tiny_vjepa
@@ -72,7 +75,7 @@ def test_correcting_a_label_extracts_nothing(takes, tmp_path, capsys):
     rows = pd.read_csv(root / "labelled/manifest.csv").assign(video=lambda rows: f"{root}/labelled/" + rows["video"])
     rows.assign(start=rows["start"] + 0.1).iloc[1:].to_csv(tmp_path / "corrected.csv", index=False)
     arguments = ["fit", str(tmp_path / "corrected.csv"), "--out", str(tmp_path / "b.rtw"), "--store", str(store)]
-    assert main([*arguments, *sets(*settings)]) == 0
+    assert main([*arguments, "--config", "default", *sets(*settings)]) == 0
     stage = last_record(store)["stages"]["extract"]
     assert (stage["done"], stage["reused"]) == (0, 6)
     output = capsys.readouterr().out
@@ -226,3 +229,19 @@ def test_a_model_of_trimmed_clips_predicts_and_detects(takes, tmp_path):
     middles = [(event.start + event.end) / 2 for event in truth]
     at_middles = [next((e.label for e in detection.events if e.start <= middle < e.end), None) for middle in middles]
     assert np.mean([label == event.label for label, event in zip(at_middles, truth, strict=True)]) > 0.6
+
+
+@pytest.mark.parametrize(("rate", "shown"), [(2, [1, 1, 3, 3, 5, 5]), (1, [2, 2, 2, 2, 5, 5])])
+def test_at_a_lower_rate_steps_share_the_frame_in_their_middle(takes, rate, shown):
+    root, settings, _ = takes
+
+    def backbone(rate):
+        own = load_settings("default", [*settings, f"backbone.recording_rate={rate}"])
+        encoder = own.encoder("backbone").with_weights().for_recordings()
+        with closing(Extractor([encoder], own.video, Compute(), 1)) as extractor:
+            (encoded,) = extractor.extract([Clip(str(root / "new/take.webm"), 4, 5.5)])
+        return encoded.streams["backbone"].values, encoder.recipe(own.video, "float32")
+
+    (every_step, recipe), (fewer, other_recipe) = backbone(4), backbone(rate)
+    np.testing.assert_allclose(fewer, every_step[shown], atol=2e-3)
+    assert (len(np.unique(every_step, axis=0)), recipe != other_recipe) == (6, True)

@@ -13,10 +13,11 @@ from rtw_tasks.video.frames import Sample
 
 
 class InWindows:
-    """Gives the network one frame for each step, in consecutive windows of equal length."""
+    """Gives the network consecutive windows of `window` steps, with one frame for every `stride` steps."""
 
-    def __init__(self, network: Network, n_frames: int) -> None:
-        self._network, self._n_frames = network, n_frames
+    def __init__(self, network: Network, window: int, stride: int = 1) -> None:
+        self._network, self._window = network, window
+        self._shown = np.arange(stride // 2, window, stride)
         self.frame_size = network.frame_size._replace(max_frames=None)
 
     def encode(self, clips: Iterable[Sample]) -> Iterator[dict[str, Steps]]:
@@ -26,17 +27,17 @@ class InWindows:
             for piece in clips:
                 frames = piece.frames[::FRAMES_A_STEP]
                 lengths.append(len(frames))
-                for block in blocks(len(frames), self._n_frames):
+                for block in blocks(len(frames), self._window):
                     # The last window holds its last frame, as stretching it would slow the action down.
-                    yield Sample(frames[np.minimum(block.start + np.arange(self._n_frames), block.stop - 1)], None)
+                    yield Sample(frames[np.minimum(block.start + self._shown, block.stop - 1)], None)
 
         encoded = self._network.encode(windows())
         for first in encoded:
             n_steps = lengths.popleft()
-            parts = list(chain([first], islice(encoded, (n_steps - 1) // self._n_frames)))
+            parts = list(chain([first], islice(encoded, (n_steps - 1) // self._window)))
             streams = {}
             for name in first:
                 values = np.concatenate([part[name].values for part in parts])
-                nearest = (np.arange(n_steps) + 0.5) * len(values) / (len(parts) * self._n_frames)
+                nearest = (np.arange(n_steps) + 0.5) * len(values) / (len(parts) * self._window)
                 streams[name] = Steps(values[nearest.astype(int)], None)
             yield streams
