@@ -83,6 +83,16 @@ def probe_durations(
     return durations
 
 
+def checked_durations(entries: Iterable[Entry], timeout: float, forgiving: bool = False) -> dict[Entry, float]:
+    """Of the entries' readable files. A range that lies past the end of its file is refused."""
+    ranges, durations = by_file(entries), {}
+    for file, duration in probe_durations(ranges, timeout, forgiving).items():
+        if not isinstance(duration, FailureRow):
+            refuse_late_times(ranges[file], duration)
+            durations[file] = duration
+    return durations
+
+
 def refuse_late_times(entries: list[Entry], duration: float) -> None:
     """Also refuses ends that are later than rounding explains. Cut short, such a range would still cover the rest."""
     for entry in entries:

@@ -9,7 +9,7 @@ from rtw_tasks.report.table import Table
 def stream_table(shares: Sequence[StreamShare], title: str = "") -> Table:
     rows = [[stream, f"{share:.0f}%", "" if alone is None else f"{alone:.0f}%"] for stream, share, alone in shares]
     caption = (
-        "Each weight starts at a usual value, and moves only as far as up to 1,024 held-out references give reason to. "
+        "Each weight starts at a usual value, and moves only as far as held-out references give reason to. "
         "Alone is a stream's accuracy on them by itself."
     )
     return Table("streams", title, ["Stream", "Weight", "Alone"], rows, caption)

@@ -18,11 +18,10 @@ from rtw_tasks.datasets.splits import in_hash_order
 from rtw_tasks.encoders.extractor import Extractor
 from rtw_tasks.hashing import digest_bytes
 from rtw_tasks.pipeline.progress import Progress
-from rtw_tasks.pipeline.recordings import by_file, probe_durations, refuse_late_times
+from rtw_tasks.pipeline.recordings import checked_durations
 from rtw_tasks.report.table import Table, print_table
 from rtw_tasks.settings.loading import load_settings
 from rtw_tasks.settings.schema import Settings
-from rtw_tasks.store.features import FailureRow
 from rtw_tasks.video.reader import DecoderPool, request_for
 
 MOST_DECODED = 2000
@@ -58,12 +57,7 @@ def _inspect_data(data: str, settings: Settings, every: bool) -> None:
 def _check_ranges(dataset: Dataset, settings: Settings) -> None:
     """Unreadable recordings are left for decoding to name."""
     entries = [entry for entry in dataset.entries + dataset.set_aside if entry.key]
-    ranges, durations = by_file(entries), {}
-    for file, duration in probe_durations(ranges, settings.video.timeout).items():
-        if not isinstance(duration, FailureRow):
-            refuse_late_times(ranges[file], duration)
-            durations[file] = duration
-    if durations:
+    if durations := checked_durations(entries, settings.video.timeout):
         print_table(range_table(entries, durations))
         print()
 

@@ -10,7 +10,7 @@ from rtw_tasks.encoders.base import Encoder
 from rtw_tasks.errors import RTWError
 from rtw_tasks.pipeline import keys
 from rtw_tasks.pipeline.extraction import Job, do_missing, open_streams
-from rtw_tasks.pipeline.recordings import by_file, extract_ranges, probe_durations, refuse_late_times
+from rtw_tasks.pipeline.recordings import checked_durations, extract_ranges
 from rtw_tasks.pipeline.run import Run
 from rtw_tasks.store.features import FailureRow, StreamFolder
 from rtw_tasks.store.sequences import StoredClips, StoredSequence
@@ -76,10 +76,8 @@ def _extract_clips(
     clip_keys = {entry: keys.clip_key(entry) for entry in entries}
     # A model of trimmed clips takes time ranges as clips.
     first_stream = next(iter(streams.values()))
-    new_ranges = by_file(entry for entry in entries if entry.clip.has_range and first_stream.lacks(clip_keys[entry]))
-    for file, duration in probe_durations(new_ranges, run.settings.video.timeout, forgiving=True).items():
-        if not isinstance(duration, FailureRow):
-            refuse_late_times(new_ranges[file], duration)
+    new_ranges = (entry for entry in entries if entry.clip.has_range and first_stream.lacks(clip_keys[entry]))
+    checked_durations(new_ranges, run.settings.video.timeout, forgiving=True)
     jobs = {key: Job(key, entry.id, entry.clip) for entry, key in clip_keys.items()}
     do_missing(run, encoders, streams, list(jobs.values()))
     return {name: {entry: stream.index[key] for entry, key in clip_keys.items()} for name, stream in streams.items()}
