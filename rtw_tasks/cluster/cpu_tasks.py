@@ -1,5 +1,6 @@
 """Units of work on CPUs, as plain Ray tasks."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeVar
@@ -40,5 +41,6 @@ def map_units(slot: Slot, task: Task[T, U], units: Sequence[T], most_at_once: in
     except DamagedError:
         # The run goes on with a repair, which must have the store to itself.
         if running:
+            logging.getLogger(__name__).warning("A stored file is damaged. The repair waits for the queued tasks.")
             ray.wait(list(running), num_returns=len(running))
         raise

@@ -119,7 +119,7 @@ class RayWorkers:
     def map(self, task: Task[T, U], units: Sequence[T]) -> Iterator[tuple[T, U]]:
         compute = self.compute
         if not self._gpus:
-            spare = 0 if is_embedded() else SPARE_TASKS
+            spare = 0 if is_embedded() else SPARE_TASKS  # One machine has no autoscaler to signal.
             return cpu_tasks.map_units(self._slot, task, units, 2 * self.count + spare)
         if needs_gpu(task, compute):
             return self._gpus.map(task, units)

@@ -6,6 +6,9 @@ import numpy as np
 
 from rtw_tasks.arrays import Array
 
+AGAIN = 0.1
+"""How often the last phase leads back to the first. Without that, a very long stay would be cut into pieces."""
+
 
 class Chain(NamedTuple):
     """Each state is a row of phases, which a course passes through in order.
@@ -24,19 +27,23 @@ class Chain(NamedTuple):
     def in_phases(cls, initial: Array, transitions: Array, n_phases: Array) -> Self:
         """From a chain of states. Each state keeps its mean stay, and how often each other state follows it."""
         leaving = 1 - transitions.diagonal()
-        n_phases = np.minimum(n_phases, 1 / leaving).astype(int)  # No more than its mean stay has steps.
+        n_phases = np.clip((1 - AGAIN) / leaving, 1, n_phases).astype(int)  # Each phase takes at least a step.
+        again = np.where(n_phases > 1, AGAIN, 0)
+        advancing = n_phases * leaving / (1 - again)
         state_of = np.repeat(np.arange(len(n_phases)), n_phases)
         last = n_phases.cumsum() - 1
         first = last - n_phases + 1
-        advancing = (n_phases * leaving)[state_of]
-        onward = np.diag(advancing[:-1], k=1)
+
+        onward = np.diag(advancing[state_of][:-1], k=1)
         onward[last] = 0
-        onward[np.ix_(last, first)] = n_phases[:, None] * (transitions - np.diag(transitions.diagonal()))
-        return cls(state_of, (initial / n_phases)[state_of], onward + np.diag(1 - advancing))
+        onward[np.ix_(last, first)] = n_phases[:, None] * transitions
+        onward[last, first] = again * advancing
+        staying = np.diag(1 - advancing[state_of])
+        return cls(state_of, (initial / n_phases)[state_of], onward + staying)
 
     def draw(self, likelihoods: Array, count: int) -> Array:
         """(steps, states) -> (count, steps) states: filtered forwards, and then sampled backwards."""
-        beliefs, expected = likelihoods[:, self.state_of], self.initial
+        beliefs, expected = likelihoods.astype(np.float32)[:, self.state_of], self.initial
         for belief in beliefs:
             belief *= expected
             belief /= belief.sum()

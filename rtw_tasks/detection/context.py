@@ -29,7 +29,7 @@ class Projection(Record):
     mean: np.ndarray
     directions: np.ndarray
     usual_lengths: tuple[float, float] = (1, 1)
-    """A step with a length between these gets the length 1. One that lies far outside stays short or long."""
+    """A step with a length between these gets the length 1, and others stay short or long. (1, 1) changes none."""
 
     @classmethod
     def fit(cls, samples: Iterable[Array]) -> Self:

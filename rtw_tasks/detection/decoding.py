@@ -48,6 +48,7 @@ class Track(Record):
     """For each class, the steps below which an event is far shorter than the labelled ones."""
     is_gapless: bool
     """Whether one labelled event directly follows another, almost always."""
+    most_phases: int = 1
 
     @classmethod
     def fit(cls, classes: list[int], stretches: Sequence[Array]) -> Self:
@@ -64,7 +65,8 @@ class Track(Record):
             for own_lengths, is_on in zip(lengths, own.T, strict=True):
                 own_lengths += [stop - start for start, stop in runs(is_on)]
         shares = counts.sum(1) / max(1, counts.sum())
-        counts += 0.1  # What was never seen is still possible.
+        # What was never seen is still possible. With many classes, all that must not outweigh an event's real end.
+        counts += min(0.1, 0.6 / n_states)
         return cls(
             classes=classes,
             shares=shares,
@@ -72,6 +74,7 @@ class Track(Record):
             longest=[float(np.quantile(own_lengths, 0.95)) for own_lengths in lengths],
             shortest=list(map(_far_shorter, lengths)),
             is_gapless=bool((np.concatenate(list(map(_between_events, courses))) == 0).mean() < SOME_BACKGROUND),
+            most_phases=PHASES,
         )
 
     def find(self, scores: Array) -> list[Found]:
@@ -128,8 +131,9 @@ class Track(Record):
         return [part for half in halves for part in self._parted(half, scores)]
 
     def _draw_courses(self, likelihoods: Array) -> Array:
-        """(COURSES, steps) states. An event has a step for each phase, so a class of short events gets fewer."""
-        n_phases = np.array([1, *np.clip(self.shortest, 1, PHASES)], int)
+        """(COURSES, steps) states."""
+        # An event takes at least a step for each phase, which must not rule out the short ones of its class.
+        n_phases = np.array([1, *np.clip(self.shortest, 1, self.most_phases)], int)
         return Chain.in_phases(self.shares + FLOOR, self.transitions, n_phases).draw(likelihoods, COURSES)
 
 

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-RIDGE = 0.5
+RIDGE = 1.0
 SHARPNESS = 0.5
-"""The mean squared length of the contexts that the kernel is given."""
+"""The kernel is exp(-SHARPNESS · squared distance), for contexts whose mean squared length is 1."""
 
 
 def squared_distances(first: Tensor, second: Tensor) -> Tensor:
@@ -13,6 +13,7 @@ def squared_distances(first: Tensor, second: Tensor) -> Tensor:
 
 
 def kernel(contexts: Tensor, landmarks: Tensor) -> Tensor:
+    """Both have been scaled by the root of SHARPNESS."""
     return (-squared_distances(contexts, landmarks)).exp()
 
 
@@ -29,7 +30,7 @@ class Moments:
     def solve(self, own_kernel: Tensor) -> tuple[Tensor, Tensor]:
         """Weights (M, C) and offsets (C,)."""
         scatter, right = self._products.clone().tensor_split([len(self._products)], dim=1)
-        scatter[1:, 1:] += 2 * RIDGE * own_kernel
+        scatter[1:, 1:] += RIDGE * own_kernel
         scatter.diagonal()[1:] += 1e-3  # Landmarks of a still stretch are all alike.
         solution = torch.linalg.solve(scatter, right)
         return solution[1:], solution[0]

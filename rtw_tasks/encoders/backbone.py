@@ -45,7 +45,7 @@ class Backbone(FrameEncoder):
 
     def recipe(self, video: VideoSettings, precision: str) -> dict[str, Any]:
         recipe = super().recipe(video, precision)
-        rate = recipe.pop("recording_rate")
+        rate = recipe.pop("recording_rate")  # It is the rate of distinct steps, and nothing to clips.
         return recipe | ({"steps_a_second": rate} if self.on_grid else {"max_frames": video.max_frames})
 
     def load_on_grid(self, video: VideoSettings, compute: Compute) -> Network:

@@ -18,6 +18,9 @@ from rtw_tasks.settings.values import Section
 from rtw_tasks.streams import Sequences, Stream
 from rtw_tasks.video.frames import FrameSize, Sample
 
+WINDOW_SECONDS = 4
+"""Of a recording, a network for clips is given this much at a time."""
+
 
 class Steps(NamedTuple):
     """One clip's part of one stream."""
@@ -117,7 +120,7 @@ class FrameEncoder(Encoder):
         """A network that is given FRAMES_A_STEP frames for each step of a recording, and gives those steps."""
         from rtw_tasks.encoders.networks.windows import InWindows
 
-        return InWindows(self.load(video, compute), window=4 * STEP_RATE)
+        return InWindows(self.load(video, compute), window=WINDOW_SECONDS * STEP_RATE)
 
     def recipe(self, video: VideoSettings, precision: str) -> dict[str, Any]:
         frames = {"steps_a_second": STEP_RATE} if self.on_grid else {"fps": video.fps}

@@ -8,30 +8,36 @@ from contextlib import contextmanager
 from tqdm import tqdm
 
 LOG_EVERY_SECONDS = 10
+_LEAST_SHARE_MEASURED = 0.1
+"""Of the time so far."""
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} {unit}{postfix}"
 
 
 class Pace:
     """The rate of work, taken over whole rounds in which as many tasks finish as there are workers.
 
-    The first round is left out, as it includes imports and loading a model. Between the ends of rounds, much of the
-    work that has been done is in tasks that have yet to report.
+    Between the ends of rounds, much of the work that has been done is in tasks that have yet to report. Only the later
+    half of the rounds counts, as the first includes loading a model, and a cluster may have grown since.
     """
 
-    def __init__(self, total: int, workers: int) -> None:
+    def __init__(self, total: int, workers: int, start: float) -> None:
         self.done = 0
-        self._total, self._workers = total, workers
+        self._total, self._workers, self._start = total, workers, start
         self._tasks = 0
-        self._done_in_first_round, self._end_of_first_round = 0, 0.0
+        self._round_ends: list[tuple[float, int]] = []
+        """The time, and how much was done by then."""
         self._per_second = 0.0
 
     def add(self, amount: int, now: float) -> None:
         self.done += amount
         self._tasks += 1
-        if self._tasks == self._workers:
-            self._done_in_first_round, self._end_of_first_round = self.done, now
-        elif self._tasks % self._workers == 0 and now > self._end_of_first_round:
-            self._per_second = (self.done - self._done_in_first_round) / (now - self._end_of_first_round)
+        if self._tasks % self._workers:
+            return
+        self._round_ends.append((now, self.done))
+        then, done_then = self._round_ends[max(0, len(self._round_ends) // 2 - 1)]
+        # With more workers than expected, several rounds end in the same moment.
+        if now - then > _LEAST_SHARE_MEASURED * (now - self._start):
+            self._per_second = (self.done - done_then) / (now - then)
 
     def estimate(self) -> str:
         """The rate and the time left. Empty until two rounds have ended."""
@@ -57,7 +63,7 @@ class Progress:
     def track(self, stage: str, total: int, unit: str, workers: int = 1) -> Iterator[Callable[[int], None]]:
         """Gives a function to call with the amount that each task has done."""
         logged = time.monotonic()
-        pace = Pace(total, workers)
+        pace = Pace(total, workers, start=logged)
 
         def advance(amount: int) -> None:
             nonlocal logged

@@ -14,6 +14,9 @@ SHORT_GAP_BYTES = 256 << 10
 RESYNC_BYTES = 64 << 10
 """A seek to a byte lands this far early, as the first packet after it may be incomplete."""
 
+_PICTURE_PARAMETERS = {"h264": (0x1F, 8), "hevc": (0x7E, 34 << 1)}
+"""Which bits of a unit's first byte give its type, and their value for a picture parameter set."""
+
 Shown = tuple[int, av.VideoFrame]
 """A frame, and the row of its packet."""
 
@@ -46,6 +49,8 @@ class Player:
         self._asked_threads = 0
         self._is_unread = False
         self._can_seek = True
+        self._reconfigured_at = -1
+        """The position of the furthest packet that replaced the header's parameters. The codec never goes back."""
 
     def load(self, timeline: Timeline, threads: int) -> None:
         """Start a pass, whose calls of `play` must go forward."""
@@ -57,6 +62,8 @@ class Player:
 
     def play(self, rows: range, wanted: Collection[int] | None = None) -> Iterator[Shown]:
         """The rows' frames in the order of showing. One that is not `wanted` is left out if no other refers to it."""
+        if self._timeline.packets["position"][rows.start] < self._reconfigured_at:
+            self._reopen()
         self._move_to(rows.start)
         stream = self._opened.stream
         stream.codec_context.flush_buffers()
@@ -65,6 +72,8 @@ class Player:
             packet = next(self._packets, None)
             if packet is None or self._identity(packet) != expected:
                 raise ShortcutFailedError
+            if packet.is_keyframe and _holds_parameters(packet, self._opened.codec_name):
+                self._reconfigured_at = packet.pos or -1
             stream.codec_context.skip_frame = "DEFAULT" if wanted is None or row in wanted else "NONREF"
             yield from self._send(packet, row)
         yield from self._send(None, rows[-1])
@@ -86,6 +95,7 @@ class Player:
         self.threads = self._asked_threads if stream.height * stream.width >= LARGE_FRAME else 1
         stream.thread_type, stream.thread_count = "AUTO", self.threads
         self._packets, self._is_unread = self._container.packets(), True
+        self._reconfigured_at = -1
 
     def _send(self, packet: av.Packet | None, row: int) -> list[Shown]:
         shown = send(self._opened.stream, packet, row)
@@ -150,3 +160,15 @@ class Player:
 def _pass_over(packet: av.Packet) -> None:
     if packet.has_sidedata("new_extradata"):  # The codec's settings change here, and are not repeated.
         raise ShortcutFailedError
+
+
+def _holds_parameters(packet: av.Packet, codec_name: str) -> bool:
+    """In MP4 and Matroska, where each unit follows its length. Broadcast streams repeat them at every keyframe."""
+    if codec_name not in _PICTURE_PARAMETERS:
+        return False
+    (mask, wanted), data, start = _PICTURE_PARAMETERS[codec_name], bytes(packet), 0
+    while start + 4 < len(data):
+        if data[start + 4] & mask == wanted:
+            return True
+        start += 4 + int.from_bytes(data[start : start + 4])
+    return False

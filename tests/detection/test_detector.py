@@ -208,7 +208,7 @@ def test_courses_are_drawn_from_the_chains_posterior():
         np.random.default_rng(0).random((3, 3)),
     )
     joint = np.zeros((3, 3, 3))
-    for a, b, c in product(range(5), repeat=3):
+    for a, b, c in product(range(len(chain.state_of)), repeat=3):
         states = tuple(chain.state_of[[a, b, c]])
         prior = chain.initial[a] * chain.transitions[a, b] * chain.transitions[b, c]
         joint[states] += prior * likelihoods[range(3), states].prod()
@@ -218,13 +218,22 @@ def test_courses_are_drawn_from_the_chains_posterior():
 
 def test_phases_keep_the_mean_stay_and_what_follows_but_gather_the_stays():
     chain = Chain.in_phases(np.ones(3), TRANSITIONS, np.array([1, 4, 4]))
-    assert chain.state_of.tolist() == [0, 1, 1, 1, 1, 2, 2]  # The last state's mean stay is only two steps.
+    assert chain.state_of.tolist() == [0, 1, 1, 1, 1, 2]  # The last state's mean stay is only two steps.
     courses = chain.draw(np.ones((5000, 3)), 50)
     counts = np.zeros((3, 3))
     np.add.at(counts, (courses[:, :-1], courses[:, 1:]), 1)
     np.testing.assert_allclose(counts / counts.sum(1, keepdims=True), TRANSITIONS, atol=0.01)
     stays = [stop - start for course in courses for start, stop in list(runs(course == 1))[1:-1]]
-    assert (min(stays), np.std(stays) < 5) == (4, True)  # With one phase: 1, and 9.5.
+    assert (min(stays), np.std(stays) < 6) == (4, True)  # With one phase: 1, and 9.5.
+
+
+@pytest.mark.parametrize(("n_classes", "steps"), [(100, 16), (3, 320)])
+def test_clear_events_stay_whole_among_many_classes_and_at_an_unusual_length(n_classes, steps):
+    states = np.eye(n_classes + 1, dtype=bool)[:, 1:]
+    course = [state for number in range(1, n_classes + 1) for state in (0, number)]
+    track = Track.fit(list(range(n_classes)), [states[course * 3].repeat(16, axis=0)])
+    scores = states[[0, 1, 0, 2, 0]].repeat(steps, axis=0).astype(float)
+    assert [event[:3] for event in track.find(scores)] == [(steps, 2 * steps, 0), (3 * steps, 4 * steps, 1)]
 
 
 def test_it_looks_far_only_where_that_tells_the_classes_apart(monkeypatch):

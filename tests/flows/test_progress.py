@@ -8,7 +8,7 @@ from rtw_tasks.pipeline.progress import Pace, Progress
 @pytest.mark.parametrize("workers", [1, 4, 8])
 def test_every_estimate_is_right_after_a_slow_start(workers):
     """Each worker loads for 40 s, and then all finish a task of 4 videos every 10 s, one just after another."""
-    pace, estimates = Pace(total=6 * workers * 4, workers=workers), []
+    pace, estimates = Pace(total=6 * workers * 4, workers=workers, start=0), []
     for round_number in range(1, 7):
         for worker in range(workers):
             pace.add(4, now=40 + 10 * round_number + worker / 100)
@@ -16,6 +16,15 @@ def test_every_estimate_is_right_after_a_slow_start(workers):
     rate = {1: "2.5 s each", 4: "1.6 a second", 8: "3.2 a second"}[workers]
     assert estimates[workers - 1 :: workers] == ["", *(f"{rate}, 00:{left}0 left" for left in (4, 3, 2, 1, 0))]
     assert {estimate.partition(",")[0] for estimate in estimates} == {"", rate}
+
+
+def test_the_estimate_follows_a_cluster_that_is_larger_than_expected_and_grows():
+    pace, estimates = Pace(total=1000, workers=1, start=0), []
+    for round_number, workers in enumerate([8] * 4 + [32] * 13, 1):
+        for worker in range(workers):
+            pace.add(1, now=10 * round_number + worker / 1000)
+        estimates.append(pace.estimate().partition(",")[0])
+    assert (estimates[0], estimates[3], estimates[-1]) == ("", "1.2 s each", "3.2 a second")
 
 
 def test_a_line_in_a_log(monkeypatch, capsys):

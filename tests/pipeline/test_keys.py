@@ -66,7 +66,7 @@ ALL_FEATURES = {f"{name} features" for name in VIDEO_ENCODERS} | BACKBONE
 NETWORK = ("frames", "stride", "layers", "heads", "head_width", "width", "weight_decay", "label_smoothing", "dropout")
 NOTHING = (
     *("device", "tag", "max_failed_fraction", "max_drop", "video.timeout", "npy.time_axis", "vjepa.recording_size"),
-    *("finetune.protocol", "finetune.workers", "finetune.micro_batch"),
+    *("backbone.recording_rate", "finetune.protocol", "finetune.workers", "finetune.micro_batch"),
     *(name for name in setting_fields() if name.startswith(("cluster.", "data.", "episodes.", "splits."))),
 )
 EXPECTED = {
@@ -98,6 +98,7 @@ OTHER_VALUES = {
     "fractions": [0.5],
     "seeds": [1],
     "limit": 3,
+    "backbone.recording_rate": 2,
     "vjepa.recording_size": 64,
     "npy.time_axis": "last",
     "vjepa.image_size": 128,

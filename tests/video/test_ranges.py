@@ -12,7 +12,7 @@ from rtw_tasks.video.frames import FrameRequest, FrameSize
 from rtw_tasks.video.reader import DecoderPool
 from rtw_tasks.video.selection import grid_ticks
 from tests.support.clips import numbered, numbers, write
-from tests.video.kinds import DAMAGED_KINDS, SOUND_KINDS
+from tests.video.kinds import DAMAGED_KINDS, HEVC, SOUND_KINDS, ffmpeg, scene
 
 
 def on_show(times, moment):
@@ -114,3 +114,14 @@ def test_a_folder_of_frames_has_no_clock(frame_folder):
         for refusal in pool.read((frame_folder, request) for request in (FrameRequest(end=1), FrameRequest(rate=5))):
             assert isinstance(refusal, TimeRangeError)
             assert "has no clock" in str(refusal)
+
+
+def test_a_range_does_not_depend_on_the_one_read_before_it(decoder, tmp_path):
+    """The second part brings parameters of its own, and the codec would keep them for the first."""
+    ffmpeg(scene(3, "320x240"), f"{HEVC}:qp=10", tmp_path / "a.mp4")
+    ffmpeg(scene(3, "320x240"), f"{HEVC}:qp=10:cbqpoffs=8:repeat-headers=1", tmp_path / "b.mp4")
+    (tmp_path / "parts.txt").write_text("file a.mp4\nfile b.mp4\n")
+    ffmpeg("-f concat -i", tmp_path / "parts.txt", "-c copy", tmp_path / "joined.mp4")
+    location = str(tmp_path / "joined.mp4")
+    first, _, again = (decoder.read(location, FrameRequest(start=start, end=start + 0.3)) for start in (2, 5, 2))
+    assert np.array_equal(first.frames, again.frames)
