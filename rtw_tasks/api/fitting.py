@@ -116,7 +116,7 @@ def fit_features(
     novelty = Novelty.fit(labelled, method.inputs)
     classifier = replace(Classifier.fit(method, labelled), novelty=novelty)
     cross_validation = CrossValidation(classifier, labelled)
-    held_out = cross_validation.hold_out(cross_validation.splits)
+    held_out = cross_validation.hold_out(Progress().each("cross-validate", cross_validation.splits, "folds"))
     validation = summarise(cross_validation, held_out, classes) if held_out else None
     if held_out and validation and with_curve:
         validation.learning_curve = measure_curve(cross_validation, held_out)

@@ -1,7 +1,7 @@
 """Cross-validation: how often a classifier is right, and how far its probabilities can be trusted."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -69,7 +69,7 @@ class CrossValidation:
         self.splits = _splits(references)
         self._classifier = classifier
 
-    def hold_out(self, splits: Sequence[Split]) -> HeldOut | None:
+    def hold_out(self, splits: Iterable[Split]) -> HeldOut | None:
         """None where no clip can be counted."""
         labels = self.references.labels
         scores = np.full((len(labels), labels.max() + 1), -np.inf)

@@ -11,6 +11,8 @@ from rtw_tasks.maths.similarity import similarity
 from rtw_tasks.maths.steps import directions, whitener
 
 _REFERENCES_AT_ONCE = 240
+_REFERENCES_ON_A_CPU = 60
+"""Larger products are given fresh memory by the system each time, which takes as long as computing them."""
 
 
 def motion(steps: Tensor) -> Tensor:
@@ -46,7 +48,8 @@ def compare(queries: Tensor, references: Tensor) -> Tensor:
     if queries.ndim == 2:
         return (queries @ references.T).float()
     dim = references.shape[1]
-    return dim * torch.cat([similarity(queries, block, dim) for block in references.split(_REFERENCES_AT_ONCE)], dim=1)
+    parts = references.split(_REFERENCES_ON_A_CPU if references.is_cpu else _REFERENCES_AT_ONCE)
+    return dim * torch.cat([similarity(queries, part, dim) for part in parts], dim=1)
 
 
 def compare_among(views: Tensor) -> Tensor:

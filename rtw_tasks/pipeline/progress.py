@@ -2,10 +2,13 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 from tqdm import tqdm
+
+T = TypeVar("T")
 
 LOG_EVERY_SECONDS = 10
 _LEAST_SHARE_MEASURED = 0.1
@@ -58,6 +61,13 @@ class Progress:
 
     def finish(self, stage: str) -> None:
         """Called when all of a stage's work is done."""
+
+    def each(self, stage: str, items: Sequence[T], unit: str) -> Iterator[T]:
+        """The items, of which each counts as done when the next is asked for."""
+        with self.track(stage, len(items), unit) as advance:
+            for item in items:
+                yield item
+                advance(1)
 
     @contextmanager
     def track(self, stage: str, total: int, unit: str, workers: int = 1) -> Iterator[Callable[[int], None]]:
