@@ -19,7 +19,8 @@ from rtw_tasks.encoders.backbone import Backbone
 from rtw_tasks.torch_internals import cpu_has_bfloat16
 
 BASE = Backbone().name
-N_CLIPS, N_FRAMES = 48, 45
+N_CLIPS = 48 if cpu_has_bfloat16() else 16  # So that it takes a few minutes in either case.
+N_FRAMES = 45
 
 
 class PlainExtractor:

@@ -50,7 +50,7 @@ def numpy_rate(n_queries=400, n_references=300):
 
     def cells():
         for cell in table_2(n_references):
-            count = len(cell.groups())
+            count = len(pools_of([cell]))
             products = (queries @ references[: 10 * count].T).reshape(n_queries, 10, count, 10)
             np.sort(np.einsum("qipj,qipj->qp", products, products))[:, -10:].mean(1)
 
