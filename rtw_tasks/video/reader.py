@@ -220,6 +220,8 @@ def read_video(
     By default every frame, at its stored size. `size` is a side or (height, width). `start` and `end` are seconds
     from the first frame shown. A damaged frame is skipped, with a VideoWarning.
     """
+    if isinstance(start, str) or isinstance(end, str):
+        raise RTWError("start and end are numbers of seconds, such as 65.5")
     video = validated(VideoSettings, {"fps": fps, "decoder": decoder}, "video")
     shape = (int(size), int(size)) if isinstance(size, int | np.integer) else size
     if min(shape or (1,)) < 1 or (max_frames is not None and max_frames < 1):

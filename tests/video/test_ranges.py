@@ -125,3 +125,8 @@ def test_a_range_does_not_depend_on_the_one_read_before_it(decoder, tmp_path):
     location = str(tmp_path / "joined.mp4")
     first, _, again = (decoder.read(location, FrameRequest(start=start, end=start + 0.3)) for start in (2, 5, 2))
     assert np.array_equal(first.frames, again.frames)
+
+
+def test_times_as_text_are_refused():
+    with pytest.raises(RTWError, match="numbers of seconds"):
+        read_video("a.mp4", start="1:05")

@@ -14,7 +14,7 @@ from rtw_tasks.compute import Compute
 from rtw_tasks.datasets.listing import Source
 from rtw_tasks.datasets.loading import check_failures, check_usable, copies_in_test, load_dataset
 from rtw_tasks.datasets.manifest import Dataset, Entry
-from rtw_tasks.datasets.splits import in_hash_order
+from rtw_tasks.datasets.splits import HOLDOUT, in_hash_order
 from rtw_tasks.encoders.extractor import Extractor
 from rtw_tasks.hashing import digest_bytes
 from rtw_tasks.pipeline.progress import Progress
@@ -42,6 +42,8 @@ def _inspect_data(data: str, settings: Settings, every: bool) -> None:
         f"{dataset.layout}: {len(dataset.classes):,} classes, {len(dataset.train):,} training clips, "
         f"{len(dataset.test):,} test clips ({dataset.test_split})"
     )
+    if dataset.test_split == HOLDOUT:
+        print("The data has no split of its own. `rtw evaluate` draws this one, and `rtw fit` uses all the clips.")
     train, test = (Counter(entry.label for entry in side) for side in (dataset.train, dataset.test))
     labels = dict.fromkeys([*dataset.classes, *test])
     rows = [[label or "(no label)", f"{train[label]:,}", f"{test[label]:,}"] for label in labels]
@@ -77,7 +79,9 @@ def _decode(dataset: Dataset, settings: Settings, most: int | None) -> None:
                     notes[entry.id] = "; ".join(clip_notes)
             advance(1)
     print(f"Decoded {len(lengths):,} of {len(dataset.entries):,} clips", end="")
-    print(f"; {min(lengths)} to {max(lengths)} frames are used, {median(lengths):g} typically." if lengths else ".")
+    if lengths:
+        print(f"; these settings use {min(lengths)} to {max(lengths)} frames, {median(lengths):g} typically", end="")
+    print(".")
     for video_id, reason in sorted(failures.items()):
         print(f"Unreadable: {video_id}: {reason}")
     for video_id, note in sorted(notes.items()):

@@ -23,6 +23,10 @@ SMALL_GAIN = 3
 
 
 def print_summary(about: Description) -> None:
+    if about.detection:
+        print_table(detection_table(about.detection))
+        print("", *about.detection.assumptions, sep="\n")
+        print("\nAs a classifier of trimmed clips, for `rtw classify`:")
     print(headline(about))
     print_table(class_table(about))
     if about.streams:
@@ -34,9 +38,6 @@ def print_summary(about: Description) -> None:
         print_confusions(about.validation)
         if doubted := doubted_labels(about.validation):
             print_table(_suspect_table(doubted))
-    if about.detection:
-        print_table(detection_table(about.detection))
-        print("", *about.detection.assumptions, sep="\n")
 
 
 def headline(about: Description) -> str:
