@@ -1,4 +1,5 @@
 import functools
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -31,5 +32,11 @@ def whole_of_kind(decoder, clip_of_kind):
 @pytest.fixture
 def shared_decoder(decoder, monkeypatch):
     """Spares each call of read_video the start of a process."""
-    borrowed = SimpleNamespace(read=decoder.read, close=lambda: None)
+    turn = threading.Lock()  # A pool would otherwise talk to the one process from several threads at once.
+
+    def read(location, request):
+        with turn:
+            return decoder.read(location, request)
+
+    borrowed = SimpleNamespace(read=read, close=lambda: None)
     monkeypatch.setattr("rtw_tasks.video.reader.Decoder", lambda timeout: borrowed)
