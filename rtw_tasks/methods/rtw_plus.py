@@ -196,8 +196,9 @@ class RTWPlus(Stepwise):
         }
 
     def score(self, state: RTWPlusState, queries: Features) -> Array:
+        weights, offsets = self.tensor(state.weights), self.tensor(state.offsets)
         by_block = self._against_landmarks(state.streams, queries)
-        return np.concatenate([self.scores_from(state, similarities.cpu().numpy()) for _, similarities in by_block])
+        return torch.cat([similarities @ weights + offsets for _, similarities in by_block]).cpu().numpy()
 
     def compare(self, state: RTWPlusState, queries: Features) -> tuple[Array, Array]:
         by_block = self._against_landmarks(state.streams, queries)
